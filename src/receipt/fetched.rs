@@ -12,23 +12,6 @@ use crate::git::Repo;
 use crate::git::receipts::ReceiptFiles;
 use crate::sys::signature;
 
-#[derive(Default)]
-pub struct FetchedReceipts {
-    /// The newest first. Whether a key is a signer's is left to the caller.
-    pub signed: Vec<SignedReceipt>,
-    /// Those that cannot be read are here whatever they are about, since nobody can tell.
-    pub ignored: Vec<IgnoredReceipt>,
-}
-
-/// Fetches a remote's receipts. An address may hold a password, so no message repeats it.
-pub fn fetch(repo: &Repo, remote: &str) -> Result<Option<Oid>> {
-    repo.fetch_receipts(remote).map_err(|failure| {
-        let mut failure = failure.context(format!("cannot fetch from {}", shown(remote)));
-        failure.hint.get_or_insert("check that `git fetch` works there with no prompt".into());
-        failure
-    })
-}
-
 /// The last commit of each remote's receipts, and a note on each remote that failed.
 #[derive(Default)]
 pub struct Fetched {
@@ -49,20 +32,20 @@ impl Fetched {
     }
 }
 
-/// A remote's name, or its address without the user and the password.
-pub fn shown(remote: &str) -> String {
-    let without_login = remote
-        .split_once("://")
-        .and_then(|(scheme, rest)| Some(format!("{scheme}://{}", rest.rsplit_once('@')?.1)));
-    text::one_line(without_login.as_deref().unwrap_or(remote))
+#[derive(Default)]
+pub struct FetchedReceipts {
+    /// The newest first. Whether a key is a signer's is left to the caller.
+    pub signed: Vec<SignedReceipt>,
+    /// Those that cannot be read are here whatever they are about, since nobody can tell.
+    pub ignored: Vec<IgnoredReceipt>,
 }
 
 impl FetchedReceipts {
     /// Reads the receipts in `tips` that bear on `changes`, and those of exactly `tree`.
     pub fn read(repo: &Repo, tips: &[Oid], changes: &[FileChange], tree: &Oid) -> Result<Self> {
         let paths: HashSet<_> = changes.iter().map(|change| &change.path).collect();
-        let mut fetched_receipts = Self::default();
-        let (mut near, mut seen) = (Vec::new(), HashSet::new());
+        let mut fetched = Self::default();
+        let (mut candidates, mut seen) = (Vec::new(), HashSet::new());
         for tip in tips {
             repo.visit_receipts(tip, |files, body| {
                 if !seen.insert((files.body.clone(), files.signature.clone())) {
@@ -72,31 +55,29 @@ impl FetchedReceipts {
                 let parsed = body.ok_or_else(oversized);
                 match parsed.and_then(|body| Ok((ReviewReceipt::parse(&body)?, body))) {
                     Ok((receipt, body)) => {
-                        let is_near = |file: &FileChange| {
+                        let shares_a_path = |file: &FileChange| {
                             file.paths().into_iter().any(|at| paths.contains(at))
                         };
-                        if receipt.tree == *tree || receipt.changes().any(is_near) {
-                            near.push((files, body, receipt));
+                        if receipt.tree == *tree || receipt.changes().any(shares_a_path) {
+                            candidates.push((files, body, receipt));
                         }
                     }
-                    Err(why) => fetched_receipts.ignore(&files, why),
+                    Err(why) => fetched.ignore(&files, why),
                 }
             })?;
         }
-        let receipts = Vec::from_iter(near.iter().map(|(_, _, receipt)| receipt));
-        let relevance = relevance::relevance(&receipts, changes);
-        for ((files, body, receipt), is_relevant) in near.into_iter().zip(relevance) {
+        let receipts = Vec::from_iter(candidates.iter().map(|(_, _, receipt)| receipt));
+        let relevance = relevance::which_are_relevant(&receipts, changes);
+        for ((files, body, receipt), is_relevant) in candidates.into_iter().zip(relevance) {
             if is_relevant || receipt.tree == *tree {
-                match key_of(repo, &files, &body)? {
-                    Ok(key) => {
-                        fetched_receipts.signed.push(SignedReceipt { id: files.id, key, receipt })
-                    }
-                    Err(why) => fetched_receipts.ignore(&files, why.to_owned()),
+                match signing_key(repo, &files, &body)? {
+                    Ok(key) => fetched.signed.push(SignedReceipt { id: files.id, key, receipt }),
+                    Err(why) => fetched.ignore(&files, why.to_owned()),
                 }
             }
         }
-        fetched_receipts.signed.sort_by_key(|signed| Reverse(signed.receipt.created));
-        Ok(fetched_receipts)
+        fetched.signed.sort_by_key(|signed| Reverse(signed.receipt.created));
+        Ok(fetched)
     }
 
     fn ignore(&mut self, files: &ReceiptFiles, why: String) {
@@ -104,8 +85,29 @@ impl FetchedReceipts {
     }
 }
 
+/// Fetches a remote's receipts. An address may hold a password, so no message repeats it.
+pub fn fetch(repo: &Repo, remote: &str) -> Result<Option<Oid>> {
+    repo.fetch_receipts(remote).map_err(|failure| {
+        let mut failure = failure.context(format!("cannot fetch from {}", shown(remote)));
+        failure.hint.get_or_insert("check that `git fetch` works there with no prompt".into());
+        failure
+    })
+}
+
+/// A remote's name, or its address without the user and the password.
+pub fn shown(remote: &str) -> String {
+    let without_login = remote
+        .split_once("://")
+        .and_then(|(scheme, rest)| Some(format!("{scheme}://{}", rest.rsplit_once('@')?.1)));
+    text::one_line(without_login.as_deref().unwrap_or(remote))
+}
+
 /// The fingerprint of the key that signed the receipt, or why there is none.
-fn key_of(repo: &Repo, files: &ReceiptFiles, body: &[u8]) -> Result<Result<String, &'static str>> {
+fn signing_key(
+    repo: &Repo,
+    files: &ReceiptFiles,
+    body: &[u8],
+) -> Result<Result<String, &'static str>> {
     if files.signature.is_none() {
         return Ok(Err("unsigned"));
     }

@@ -23,6 +23,9 @@ use crate::report::findings::ShownFinding;
 
 const VERSION: u32 = 1;
 
+/// A signature made for any other purpose, such as a commit's, is none for a receipt.
+const NAMESPACE: &str = "rubber-duck-receipt";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReviewReceipt {
     pub version: u32,
@@ -122,7 +125,7 @@ pub struct IgnoredReceipt {
 
 impl ReviewReceipt {
     /// Reads the bytes that anyone may have pushed. The error says what is wrong with them.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+    fn parse(bytes: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -133,7 +136,7 @@ impl ReviewReceipt {
             return Err(format!("of format {version}, which takes a later rubber-duck"));
         }
         let receipt: Self = serde_json::from_slice(bytes).map_err(damaged)?;
-        if version == VERSION && receipt.is_sound() {
+        if version == VERSION && receipt.is_valid() {
             Ok(receipt)
         } else {
             Err("damaged (a version, path, id or index in it is not valid)".to_owned())
@@ -141,19 +144,19 @@ impl ReviewReceipt {
     }
 
     /// Its paths, modes and ids are handed to git, so each must be one that git could have given.
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         for pass in &self.passes {
             if pass.review.is_some_and(|index| index >= self.reviews.len())
-                || !pass.carried_from.as_ref().is_none_or(is_sound_change)
+                || !pass.carried_from.as_ref().is_none_or(is_valid_change)
             {
                 return false;
             }
         }
-        is_id(&self.base) && is_id(&self.tree) && self.changes().all(is_sound_change)
+        is_id(&self.base) && is_id(&self.tree) && self.changes().all(is_valid_change)
     }
 
     /// Those of its files, of its passes and of its denials.
-    pub fn changes(&self) -> impl Iterator<Item = &FileChange> {
+    fn changes(&self) -> impl Iterator<Item = &FileChange> {
         let passes = self.passes.iter().map(|pass| &pass.change);
         self.files.iter().chain(passes).chain(self.denials.iter().map(|denial| &denial.change))
     }
@@ -172,7 +175,7 @@ impl ReviewReceipt {
         let passes = self.passes.iter().map(move |pass| {
             let review = pass.review.and_then(|index| self.reviews.get(index));
             let why = pass.why.clone().unwrap_or_default();
-            let reading = match pass.covered {
+            let status = match pass.covered {
                 Covered::Read => FileStatus::Read,
                 Covered::Skipped => FileStatus::Skipped(why),
                 Covered::Waived => FileStatus::Waived(why),
@@ -182,14 +185,14 @@ impl ReviewReceipt {
                 reviewer: review.map(|review| review.reviewer.clone()),
                 passed: true,
                 carried_from: pass.carried_from.clone(),
-                ..FileResult::new(&pass.change, "", reading, self.created)
+                ..FileResult::new(&pass.change, "", status, self.created)
             }
         });
         passes.chain(denials)
     }
 }
 
-fn is_sound_change(change: &FileChange) -> bool {
+fn is_valid_change(change: &FileChange) -> bool {
     let mut versions = change.old.iter().chain(&change.new);
     change.paths().into_iter().all(is_path)
         && versions.all(|version| is_id(&version.id) && is_mode(&version.mode))
@@ -245,9 +248,6 @@ impl From<&ReceiptFinding> for ShownFinding {
     }
 }
 
-/// A signature made for any other purpose, such as a commit's, is none for a receipt.
-pub const NAMESPACE: &str = "rubber-duck-receipt";
-
 /// What the ledger knows of one change.
 pub struct ReceiptInput<'a> {
     pub base: &'a Oid,
@@ -265,22 +265,25 @@ pub struct ReceiptInput<'a> {
 
 impl ReceiptInput<'_> {
     pub fn receipt(&self, created: Timestamp) -> ReviewReceipt {
-        let mut records = Vec::from_iter(self.passes);
-        records.sort_by_key(|record| {
-            let [old, new] = [&record.change.old, &record.change.new]
+        let mut results = Vec::from_iter(self.passes);
+        results.sort_by_key(|result| {
+            let [old, new] = [&result.change.old, &result.change.new]
                 .map(|version| version.as_ref().map(|version| &version.id));
-            (&record.change.path, record.review, old, new)
+            (&result.change.path, result.review, old, new)
         });
         let mut reviews = Vec::new();
-        let mut passes = Vec::from_iter(records.iter().filter_map(|record| {
-            let review = self.reviews.iter().find(|review| review.number == record.review);
-            self.pass(record, review.map(|review| place_in(&mut reviews, self.review(review))))
+        let mut passes = Vec::from_iter(results.iter().filter_map(|result| {
+            let review = self.reviews.iter().find(|review| review.number == result.review);
+            self.pass(
+                result,
+                review.map(|review| index_or_insert(&mut reviews, self.review(review))),
+            )
         }));
         passes.dedup();
-        let mut denials = Vec::from_iter(self.denials.iter().filter_map(|record| {
+        let mut denials = Vec::from_iter(self.denials.iter().filter_map(|result| {
             Some(ReceiptDenial {
-                change: record.change.clone(),
-                reviewer: record.reviewer.clone()?,
+                change: result.change.clone(),
+                reviewer: result.reviewer.clone()?,
             })
         }));
         // In a fixed order, so that the same ledger gives the same receipt.
@@ -301,8 +304,8 @@ impl ReceiptInput<'_> {
         }
     }
 
-    fn pass(&self, record: &FileResult, review: Option<usize>) -> Option<ReceiptPass> {
-        let (covered, why) = match &record.reading {
+    fn pass(&self, result: &FileResult, review: Option<usize>) -> Option<ReceiptPass> {
+        let (covered, why) = match &result.reading {
             FileStatus::Read => (Covered::Read, None),
             // These words are ours, and the gate knows a skip by them.
             FileStatus::Skipped(why) => (Covered::Skipped, Some(why.clone())),
@@ -310,10 +313,10 @@ impl ReceiptInput<'_> {
             FileStatus::Unread => return None,
         };
         Some(ReceiptPass {
-            change: record.change.clone(),
+            change: result.change.clone(),
             covered,
             why,
-            carried_from: record.carried_from.clone(),
+            carried_from: result.carried_from.clone(),
             review,
         })
     }
@@ -322,10 +325,10 @@ impl ReceiptInput<'_> {
         let Rubric { criteria, decisions, .. } = &review.rubric;
         ReceiptReview {
             reviewer: review.reviewer.clone(),
-            model: review.model.as_deref().map(|name| self.name(name)),
+            model: review.model.as_deref().map(|name| self.name_without_directory(name)),
             confinement: review.confinement.map(|confinement| confinement.name().to_owned()),
             rubric: Rubric {
-                criteria: criteria.iter().map(|name| self.name(name)).collect(),
+                criteria: criteria.iter().map(|name| self.name_without_directory(name)).collect(),
                 decisions: decisions.iter().map(|text| (self.scrub)(text)).collect(),
                 ..review.rubric.clone()
             },
@@ -334,7 +337,7 @@ impl ReceiptInput<'_> {
     }
 
     /// A local model and a file of criteria may be named by a path on this machine.
-    fn name(&self, name: &str) -> String {
+    fn name_without_directory(&self, name: &str) -> String {
         match Path::new(name).file_name() {
             Some(file) if name.starts_with(['/', '~']) || name.starts_with("../") => {
                 (self.scrub)(&file.to_string_lossy())
@@ -368,7 +371,7 @@ impl ReceiptInput<'_> {
 }
 
 /// Calls that differ in nothing that a receipt keeps are listed once.
-fn place_in(reviews: &mut Vec<ReceiptReview>, review: ReceiptReview) -> usize {
+fn index_or_insert(reviews: &mut Vec<ReceiptReview>, review: ReceiptReview) -> usize {
     reviews.iter().position(|listed| *listed == review).unwrap_or_else(|| {
         reviews.push(review);
         reviews.len() - 1

@@ -27,23 +27,23 @@ impl<'a> Carries<'a> {
     }
 
     /// The version, and what it was before each rebase.
-    fn forms(
+    fn with_origins(
         &self,
         path: &'a RepoPath,
         version: Option<&'a Version>,
     ) -> HashSet<Option<&'a Version>> {
-        let (mut forms, mut next) = (HashSet::from([version]), Vec::from_iter(version));
+        let (mut versions, mut next) = (HashSet::from([version]), Vec::from_iter(version));
         while let Some(version) = next.pop() {
             let origins = self.0.get(&(path, version)).into_iter().flatten().copied();
-            next.extend(origins.filter(|origin| forms.insert(Some(*origin))));
+            next.extend(origins.filter(|origin| versions.insert(Some(*origin))));
         }
-        forms
+        versions
     }
 }
 
 /// For each receipt, whether it has one of the files as `changes` leave it, or a step on the way
 /// there, also as it was before a rebase. The rest are of other work, and are neither verified nor named.
-pub fn relevance(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<bool> {
+pub(super) fn which_are_relevant(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<bool> {
     let mut steps: HashMap<&RepoPath, Vec<(Step<'_>, usize)>> = HashMap::new();
     for (index, receipt) in receipts.iter().enumerate() {
         for change in receipt.changes() {
@@ -63,11 +63,12 @@ pub fn relevance(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<boo
             |[old, new]: &Step<'_>| after_first.contains(old) && before_last.contains(new);
         let ends = steps.iter().filter(|(step, _)| is_on_the_way(step)).map(|([_, new], _)| *new);
         let ends: HashSet<_> = ends.chain([last]).collect();
-        let mut forms = carries.forms(&change.path, last);
-        forms.extend(ends.iter().flat_map(|end| &carries.forms(&change.path, *end) - &ends));
+        let mut versions = carries.with_origins(&change.path, last);
+        versions
+            .extend(ends.iter().flat_map(|end| &carries.with_origins(&change.path, *end) - &ends));
         for (step, index) in steps {
             is_relevant[*index] |=
-                step[1].is_some() && forms.contains(&step[1]) || is_on_the_way(step);
+                step[1].is_some() && versions.contains(&step[1]) || is_on_the_way(step);
         }
     }
     is_relevant
@@ -96,17 +97,6 @@ fn reachable<'a>(
     reached
 }
 
-/// A receipt's file, at a version on the way to the gated one.
-struct Stop<'a> {
-    /// The position of its receipt.
-    index: usize,
-    file: &'a FileChange,
-    /// How far along the way its new version is. The gated one is the furthest.
-    distance: usize,
-    /// The same for its old version, unless that is the base's.
-    start: Option<usize>,
-}
-
 /// The findings that stand in `changes`, each with its receipt. At each file, a signer's last word
 /// replaces their earlier ones, and nobody's replaces another's.
 pub fn standing_findings<'a>(
@@ -121,60 +111,73 @@ pub fn standing_findings<'a>(
         }
     }
     let carries = Carries::of(receipts.iter().map(|signed| &signed.receipt));
-    let mut speaks_for: Vec<HashSet<&RepoPath>> = vec![HashSet::new(); receipts.len()];
+    let mut current_paths: Vec<HashSet<&RepoPath>> = vec![HashSet::new(); receipts.len()];
     for change in changes {
         let Some(files) = files.get(&change.path) else { continue };
         let chain = chains.get(change).map_or(&[][..], Vec::as_slice);
-        let stops = stops_on_the_way(change, chain, files, &carries);
-        for stop in &stops {
-            if !stops.iter().any(|other| replaces(receipts, other, stop)) {
-                speaks_for[stop.index].insert(&stop.file.path);
+        let points = waypoints(change, chain, files, &carries);
+        for point in &points {
+            if !points.iter().any(|other| replaces(receipts, other, point)) {
+                current_paths[point.index].insert(&point.file.path);
             }
         }
     }
 
-    let mut newest_first = Vec::from_iter(receipts.iter().zip(speaks_for));
+    let mut newest_first = Vec::from_iter(receipts.iter().zip(current_paths));
     newest_first.sort_by_key(|(signed, _)| Reverse(signed.receipt.created));
-    let (mut standing, mut listed) = (Vec::new(), HashSet::new());
+    let (mut findings, mut listed) = (Vec::new(), HashSet::new());
     for (signed, paths) in newest_first.iter().filter(|(_, paths)| !paths.is_empty()) {
         for finding in &signed.receipt.findings {
             // One signer's clones each count from F1, so the id alone does not tell findings apart.
             if (finding.paths.is_empty() || finding.paths.iter().any(|path| paths.contains(path)))
                 && listed.insert((&signed.key, &finding.id, &finding.claim))
             {
-                standing.push((*signed, finding));
+                findings.push((*signed, finding));
             }
         }
     }
-    standing
+    findings
+}
+
+/// A receipt's file, at a version on the way to the gated one.
+struct Waypoint<'a> {
+    /// The position of its receipt.
+    index: usize,
+    file: &'a FileChange,
+    /// How far along the way its new version is. The gated one is the furthest.
+    distance: usize,
+    /// The same for its old version, unless that is the base's.
+    start: Option<usize>,
 }
 
 /// Those of the receipts' `files` that end at a version which `chain` passes on its way to `change`.
-fn stops_on_the_way<'a>(
+fn waypoints<'a>(
     change: &'a FileChange,
     chain: &'a [FileResult],
     files: &[(usize, &'a FileChange)],
     carries: &Carries<'a>,
-) -> Vec<Stop<'a>> {
+) -> Vec<Waypoint<'a>> {
     let mut way = Vec::new();
-    for link in chain.iter().map(|link| &link.change).chain([change]) {
-        let [_, version] = step_at(&change.path, link);
-        way.push(carries.forms(&change.path, version));
+    for pass in chain.iter().map(|pass| &pass.change).chain([change]) {
+        let [_, version] = step_at(&change.path, pass);
+        way.push(carries.with_origins(&change.path, version));
     }
-    let mut stops = Vec::new();
+    let mut points = Vec::new();
     for &(index, file) in files {
-        if let Some(distance) = way.iter().rposition(|forms| forms.contains(&file.new.as_ref())) {
-            let start = way.iter().rposition(|forms| forms.contains(&file.old.as_ref()));
-            stops.push(Stop { index, file, distance, start });
+        if let Some(distance) =
+            way.iter().rposition(|versions| versions.contains(&file.new.as_ref()))
+        {
+            let start = way.iter().rposition(|versions| versions.contains(&file.old.as_ref()));
+            points.push(Waypoint { index, file, distance, start });
         }
     }
-    stops
+    points
 }
 
 /// Whether `later` is the same signer's newer word on what `earlier` covers. A receipt that starts
 /// where another ends, or later, is of a stacked branch, and says nothing of the lower.
-fn replaces(receipts: &[SignedReceipt], later: &Stop<'_>, earlier: &Stop<'_>) -> bool {
-    let order = |stop: &Stop<'_>| (stop.distance, receipts[stop.index].receipt.created);
+fn replaces(receipts: &[SignedReceipt], later: &Waypoint<'_>, earlier: &Waypoint<'_>) -> bool {
+    let order = |point: &Waypoint<'_>| (point.distance, receipts[point.index].receipt.created);
     receipts[later.index].key == receipts[earlier.index].key
         && order(later) > order(earlier)
         && later.start < Some(earlier.distance)
@@ -214,8 +217,8 @@ mod tests {
 
     /// The receipts whose finding stands in 1 -> 3, which the receipts at `chain` cover.
     fn standing(receipts: &[SignedReceipt], chain: &[usize]) -> Vec<String> {
-        let links = chain.iter().flat_map(|at| receipts[*at].receipt.records(0)).collect();
-        let chains = HashMap::from([(change(1, 3), links)]);
+        let passes = chain.iter().flat_map(|at| receipts[*at].receipt.records(0)).collect();
+        let chains = HashMap::from([(change(1, 3), passes)]);
         let findings = standing_findings(receipts, &[change(1, 3)], &chains);
         findings.iter().map(|(_, finding)| finding.claim.clone()).collect()
     }
@@ -224,7 +227,10 @@ mod tests {
     fn a_receipt_is_relevant_on_the_way_to_the_content_or_at_it() {
         let relevant = |steps: &[(u8, u8)], checked: FileChange| {
             let all = Vec::from_iter(steps.iter().map(|(a, b)| receipt("", "", 0, change(*a, *b))));
-            relevance(&Vec::from_iter(all.iter().map(|signed| &signed.receipt)), &[checked])
+            which_are_relevant(
+                &Vec::from_iter(all.iter().map(|signed| &signed.receipt)),
+                &[checked],
+            )
         };
         let steps = [(1, 2), (2, 3), (9, 3), (1, 4), (3, 5), (0, 1)];
         assert_eq!(relevant(&steps, change(1, 3)), [true, true, true, false, false, false]);

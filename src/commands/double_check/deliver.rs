@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
-use super::session::{self, Session, added_secrets};
+use super::session::Session;
 use crate::base::error::{Context, Result};
 use crate::base::{limits, text};
 use crate::change::Oid;
@@ -36,7 +36,7 @@ pub struct Delivery<'a> {
 impl Delivery<'_> {
     /// The pushed commit. `git_settings` are the workspace's from before the fixer ran.
     pub fn deliver(&self, message: &str, git_settings: &[u8]) -> Result<Oid> {
-        if let Some(secret) = added_secrets(self.session, self.head, self.tree)?.first() {
+        if let Some(secret) = self.session.added_secrets(self.head, self.tree)?.first() {
             return Err(not_pushed(format!("the fix adds {} to {}", secret.what, secret.path)));
         }
         let login = &self.session.login;
@@ -44,11 +44,11 @@ impl Delivery<'_> {
             self.users_repo().committer(login, &format!("{login}@users.noreply.github.com"))?;
         let hooks = self.hooks_directory()?;
         let sandbox = CheckSandbox::new(self.session, self.head, self.tree, &hooks)?;
-        let passed = self
+        let checked_message = self
             .run_checks(&sandbox)
             .and_then(|()| self.run_hooks(&sandbox, &hooks, &committer.identity, message));
         self.session.expect_git_settings(git_settings)?;
-        let commit = self.commit(&passed?, &committer)?;
+        let commit = self.commit(&checked_message?, &committer)?;
         self.push(&commit).map(|()| commit)
     }
 
@@ -56,14 +56,20 @@ impl Delivery<'_> {
         for (index, check) in self.session.checks().iter().enumerate() {
             self.session.note(&format!("running the check `{check}`"));
             let log = format!("check-{}.log", index + 1);
-            self.pass(sandbox, check, &format!("the check '{check}'"), &log)?;
+            self.run_to_success(sandbox, check, &format!("the check '{check}'"), &log)?;
         }
         Ok(())
     }
 
     /// Runs a check or a hook, which must succeed. Output can hold secrets that the mask does not
     /// know, so it goes to a local file and never into the comment.
-    fn pass(&self, sandbox: &CheckSandbox<'_>, script: &str, what: &str, log: &str) -> Result<()> {
+    fn run_to_success(
+        &self,
+        sandbox: &CheckSandbox<'_>,
+        script: &str,
+        what: &str,
+        log: &str,
+    ) -> Result<()> {
         let Ran { ending, output } = sandbox
             .run(script)
             .map_err(|error| not_pushed_because(&format!("{what} did not finish"), error))?;
@@ -100,8 +106,8 @@ impl Delivery<'_> {
         let commit =
             shlex::try_join(["git", "-c", &setting, "commit", "--quiet", "--message", message])?;
         let commit = if identity.is_empty() { commit } else { format!("{export}; {commit}") };
-        let commit = test_of_hooks(hooks)? + &commit;
-        self.pass(sandbox, &commit, "git commit, with your hooks,", "commit.log")?;
+        let commit = hooks_exist_script(hooks)? + &commit;
+        self.run_to_success(sandbox, &commit, "git commit, with your hooks,", "commit.log")?;
         let made = sandbox.run("git log -1 --format='%T %H %B' 2>/dev/null")?.output;
         let rest = made.trim_end().strip_prefix(&format!("{} ", self.tree));
         let Some((commit, message)) = rest.and_then(|rest| rest.split_once(' ')) else {
@@ -120,7 +126,7 @@ impl Delivery<'_> {
             let update =
                 shlex::try_join(["echo", &format!("HEAD {commit} {branch} {}", self.head)])?;
             let hook = shlex::try_join([&pre_push.to_string_lossy(), url, url])?;
-            self.pass(
+            self.run_to_success(
                 sandbox,
                 &format!("{update} | {hook}"),
                 "your pre-push hook",
@@ -178,7 +184,7 @@ pub fn destination(pull: &Pull) -> Result<(&str, String)> {
     Ok((&repo.clone_url, format!("refs/heads/{}", pull.head.name)))
 }
 
-pub struct CheckSandbox<'a> {
+struct CheckSandbox<'a> {
     session: &'a Session<'a>,
     layout: Layout,
     /// `None` under `--no-confine`.
@@ -187,7 +193,7 @@ pub struct CheckSandbox<'a> {
 
 impl<'a> CheckSandbox<'a> {
     /// Checks out `tree`, staged on top of `head`. `hooks` is the directory of the user's git hooks.
-    pub fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid, hooks: &Path) -> Result<Self> {
+    fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid, hooks: &Path) -> Result<Self> {
         let Session { workspace, options, checkout, .. } = session;
         let snapshot = workspace.snapshot("check", head, tree)?;
         snapshot.mark_as_trial()?;
@@ -215,7 +221,7 @@ impl<'a> CheckSandbox<'a> {
             writable: options.allow_writes.clone(),
             private,
             // A check builds the whole project, its denied files too.
-            rules: session::deny_filter(session).outside_project(),
+            rules: session.deny_filter().outside_project(),
             has_network: true,
             variables: session.config.check_variables.clone(),
             ..Layout::default()
@@ -226,16 +232,16 @@ impl<'a> CheckSandbox<'a> {
         Ok(Self { session, layout, sandbox })
     }
 
-    pub fn root(&self) -> &Path {
+    fn root(&self) -> &Path {
         &self.layout.copy
     }
 
-    pub fn is_confined(&self) -> bool {
+    fn is_confined(&self) -> bool {
         self.sandbox.is_some()
     }
 
     /// Runs a shell script, and then ends whatever it has left running.
-    pub fn run(&self, script: &str) -> Result<Ran> {
+    fn run(&self, script: &str) -> Result<Ran> {
         let limits =
             Limits { time: self.session.request.check_deadline, output_bytes: limits::DIFF_BYTES };
         match &self.sandbox {
@@ -252,17 +258,17 @@ impl<'a> CheckSandbox<'a> {
 
 /// The hooks, the target of each that is a link, and this binary for our own hook.
 fn needed_by_hooks(hooks: &Path) -> Vec<PathBuf> {
-    let mut places =
+    let mut paths =
         Vec::from_iter(std::env::current_exe().into_iter().chain(process::find("rubber-duck")));
     for file in hook_files(hooks) {
-        places.extend(file.read_link().map(|target| file.with_file_name("").join(target)));
+        paths.extend(file.read_link().map(|target| file.with_file_name("").join(target)));
     }
-    places.extend(top_of(hooks).map(Path::to_owned));
-    places
+    paths.extend(scripts_directory(hooks).map(Path::to_owned));
+    paths
 }
 
 /// Git passes over a hook that it cannot start. So this script fails unless the sandbox has each of them.
-pub fn test_of_hooks(hooks: &Path) -> Result<String> {
+fn hooks_exist_script(hooks: &Path) -> Result<String> {
     let mut script = String::new();
     for file in hook_files(hooks) {
         let is_program = nix::unistd::access(&file, nix::unistd::AccessFlags::X_OK).is_ok();
@@ -275,12 +281,13 @@ pub fn test_of_hooks(hooks: &Path) -> Result<String> {
 }
 
 /// The directory with the user's own hooks. husky's `.husky/_` only starts the scripts that lie beside it.
-fn top_of(hooks: &Path) -> Option<&Path> {
+fn scripts_directory(hooks: &Path) -> Option<&Path> {
     let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(hooks);
     (hooks.is_absolute() && hooks.is_dir()).then_some(top)
 }
 
 fn hook_files(hooks: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = top_of(hooks).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let entries =
+        scripts_directory(hooks).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
     entries.map(|entry| entry.path()).filter(|file| file.is_file())
 }

@@ -8,10 +8,10 @@ use super::deliver::Delivery;
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
 use super::prompts;
-use super::rights::obstacle;
+use super::rights::push_obstacle;
 use super::rules::review::{Assessment, Fixes, Pushed};
 use super::rules::sanitize;
-use super::session::{self, Session};
+use super::session::Session;
 use super::setup::Setup;
 use crate::base::error::{FailureKind, Result};
 use crate::base::roots::Roots;
@@ -22,7 +22,7 @@ use crate::reviewer::registry::Reviewer;
 use crate::run::job::Workdir;
 
 /// What a fixer has left.
-pub struct Edit {
+pub struct FixerEdits {
     /// `None` if it changed nothing.
     pub tree: Option<Oid>,
     /// Its last message.
@@ -30,7 +30,7 @@ pub struct Edit {
     git_settings: Vec<u8>,
 }
 
-impl Edit {
+impl FixerEdits {
     /// Has a fixer edit a checkout of `head`. `reviewer` fixes unless a fixer is named.
     pub fn make(
         session: &Session<'_>,
@@ -42,8 +42,8 @@ impl Edit {
         let git_settings = workspace.repo.all_settings()?;
         let before = workspace.repo.tree_of(head)?;
         let prompt = format!("{prompt}{}", prompt::today(Timestamp::now()));
-        let ran = session::fixers(session, reviewer)?.call(
-            &|notice| session::show_notice(session, notice),
+        let ran = session.fixers(reviewer)?.call(
+            &|notice| session.show_notice(notice),
             &|| true,
             |choice| {
                 let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
@@ -118,7 +118,7 @@ fn fix_and_push(
     is_restart: bool,
 ) -> Result<Oid> {
     let (pull, head) = (&setup.pull, &setup.change.head);
-    if let Some(why) = obstacle(session, pull) {
+    if let Some(why) = push_obstacle(session, pull) {
         return Err(not_pushed(why));
     }
     if is_restart {
@@ -127,8 +127,9 @@ fn fix_and_push(
         ));
     }
     let items = review.to_fix();
-    let edit = Edit::make(session, head, &prompts::fix(&review.intent, &items), Some(reviewer))
-        .map_err(|cause| not_pushed_because("the fixer did not finish", cause))?;
+    let edit =
+        FixerEdits::make(session, head, &prompts::fix(&review.intent, &items), Some(reviewer))
+            .map_err(|cause| not_pushed_because("the fixer did not finish", cause))?;
     let ids: Vec<&str> = items.iter().map(|item| item.id.as_str()).collect();
     let message = format!(
         "Fix what the double-check found\n\nThe second review of {head} raised: {}.",

@@ -34,26 +34,27 @@ impl Stage {
     }
 }
 
-pub struct Folder {
+pub struct OutputFolder {
     reports: PathBuf,
     /// This run's own directory: the folder itself, or `run-N` in it while others are running.
-    own: PathBuf,
+    directory: PathBuf,
     _lock: File,
 }
 
-impl Folder {
-    pub fn claim(parent: &Path) -> Result<Self> {
+impl OutputFolder {
+    pub fn acquire(parent: &Path) -> Result<Self> {
         let root = plain_directory(parent, ".procedure-output")
             .and_then(|outer| plain_directory(&outer, "double-check"))?;
         files::replace(&root.join(".gitignore"), b"*\n")?;
         for number in 1..=MOST_NUMBERED {
-            let own = match number {
+            let directory = match number {
                 1 => root.clone(),
                 _ => plain_directory(&root, &format!("run-{number}"))?,
             };
-            let lock = File::open(&own)?;
+            let lock = File::open(&directory)?;
             if lock.try_lock().is_ok() {
-                let folder = Self { reports: plain_directory(&root, "reports")?, own, _lock: lock };
+                let folder =
+                    Self { reports: plain_directory(&root, "reports")?, directory, _lock: lock };
                 folder.clear(&Stage::ALL.map(Stage::name))?;
                 folder.clear(&[PRIOR_REVIEW, "first-cycle", "rework"])?;
                 return Ok(folder);
@@ -63,7 +64,7 @@ impl Folder {
     }
 
     fn clear(&self, names: &[&str]) -> Result<()> {
-        for path in names.iter().map(|name| self.own.join(name)) {
+        for path in names.iter().map(|name| self.directory.join(name)) {
             if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
                 files::remove_tree(&path)?;
             } else {
@@ -74,11 +75,11 @@ impl Folder {
     }
 
     pub fn path(&self, stage: Stage) -> PathBuf {
-        self.own.join(stage.name())
+        self.directory.join(stage.name())
     }
 
     pub fn write(&self, stage: Stage, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
-        let path = plain_directory(&self.own, stage.name())?.join(name);
+        let path = plain_directory(&self.directory, stage.name())?.join(name);
         write_masked(path, content.as_ref())
     }
 
@@ -89,12 +90,12 @@ impl Folder {
     /// Keeps the review as `prior-review.md`, and the other stages' files out of the new cycle.
     pub fn restart(&self) -> Result<()> {
         let review = self.path(Stage::Review).join(HANDOFF);
-        files::optional(fs_err::rename(review, self.own.join(PRIOR_REVIEW)))?;
+        files::optional(fs_err::rename(review, self.directory.join(PRIOR_REVIEW)))?;
         self.set_aside("first-cycle")
     }
 
     pub fn set_aside(&self, name: &str) -> Result<()> {
-        let aside = plain_directory(&self.own, name)?;
+        let aside = plain_directory(&self.directory, name)?;
         for stage in Stage::ALL {
             files::optional(fs_err::rename(self.path(stage), aside.join(stage.name())))?;
         }
@@ -151,9 +152,9 @@ mod tests {
     #[test]
     fn two_runs_at_once_get_a_directory_each() {
         let parent = tempfile::tempdir().unwrap();
-        let first = Folder::claim(parent.path()).unwrap();
+        let first = OutputFolder::acquire(parent.path()).unwrap();
         let file = first.write(Stage::Setup, "a", "first").unwrap();
-        let second = Folder::claim(parent.path()).unwrap();
+        let second = OutputFolder::acquire(parent.path()).unwrap();
         second.write(Stage::Setup, "a", "second").unwrap();
         assert_eq!(std::fs::read(file).unwrap(), b"first");
 
@@ -167,7 +168,7 @@ mod tests {
     fn a_symlink_in_its_place_is_refused() {
         let [parent, elsewhere] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         std::os::unix::fs::symlink(&elsewhere, parent.path().join(".procedure-output")).unwrap();
-        let error = Folder::claim(parent.path()).err().unwrap();
+        let error = OutputFolder::acquire(parent.path()).err().unwrap();
         assert!(error.to_string().contains("is not a plain directory"));
         assert_eq!(std::fs::read_dir(&elsewhere).unwrap().count(), 0);
     }

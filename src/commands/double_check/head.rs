@@ -70,8 +70,8 @@ impl<'a> HeadGuard<'a> {
                 break body;
             }
         };
-        for reading in 0..READ_BACKS {
-            transport::sleep(Duration::from_secs(reading.into()))?;
+        for attempt in 0..READ_BACKS {
+            transport::sleep(Duration::from_secs(attempt.into()))?;
             if let Some(found) = find(&github.comments()?, body) {
                 return Ok(found);
             }
@@ -106,7 +106,7 @@ impl<'a> HeadGuard<'a> {
     }
 
     /// Takes back a promotion that a push overtook: the one write that needs no matching head.
-    pub fn withdraw_promotion(&self) -> Result<()> {
+    pub fn withdraw_checked_label(&self) -> Result<()> {
         let Session { github, config, .. } = self.session;
         let mut attempts = Attempts::default();
         while !github.write(&Write::RemoveLabel(Label::Checked.name(config)), &mut attempts)? {}

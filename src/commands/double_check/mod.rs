@@ -171,7 +171,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         allow_fork: args.allow_fork,
         rework: args.rework,
         dry_run: args.dry_run == Some(DryRun::Always),
-        or_dry_run: args.dry_run == Some(DryRun::Auto),
+        dry_run_if_read_only: args.dry_run == Some(DryRun::Auto),
         no_draft: args.no_draft,
         repeat: args.repeat,
         verdict_of: args.verdict_of,

@@ -43,7 +43,7 @@ pub fn annotations(conclusion: &Conclusion) -> String {
     };
     let summary = match &conclusion.outcome {
         Ok(Outcome::DryRun(planned)) => planned.publication.summary(),
-        Ok(Outcome::Repeated(repeated)) if !repeated.receipt.is_ready() => {
+        Ok(Outcome::Repeated(repeated)) if !repeated.posted_verdict.is_ready() => {
             return error(&format!("This change still needs work: {}", repeated.comment_url));
         }
         Ok(Outcome::Posted(_) | Outcome::Repeated(_)) => None,
@@ -79,10 +79,10 @@ fn describe(outcome: &Outcome, cost: &str) -> String {
             posted.comment_url,
             posted.report.display()
         ),
-        Outcome::Repeated(Repeated { verdict, receipt, comment_url }) => format!(
+        Outcome::Repeated(Repeated { verdict, posted_verdict, comment_url }) => format!(
             "{} at {}\ncomment: {comment_url}\nRepeated: no model was called, and nothing was written to GitHub.\n",
             verdict.name(),
-            receipt.head
+            posted_verdict.head
         ),
         Outcome::DryRun(planned) => {
             let comments = planned.comments.iter().map(|body| format!("Would post:\n\n{body}\n"));
@@ -105,7 +105,7 @@ fn describe(outcome: &Outcome, cost: &str) -> String {
 
 fn summary(publication: &Publication) -> String {
     let verdict = publication.ending().verdict();
-    let mut lines = vec![format!("{} at {}", verdict.name(), publication.receipt().head)];
+    let mut lines = vec![format!("{} at {}", verdict.name(), publication.posted_verdict().head)];
     if let Some(summary) = publication.summary() {
         lines.extend(summary.review.flaw.iter().map(|flaw| format!("no usable review: {flaw}")));
         lines.extend(summary.review.items.iter().map(|item| {
@@ -135,8 +135,8 @@ fn as_json(outcome: &Result<Outcome>) -> Value {
             }),
             &planned.publication,
         ),
-        Ok(Outcome::Repeated(Repeated { receipt, comment_url, .. })) => {
-            with_receipt(json!({"status": "repeated", "comment": comment_url}), receipt)
+        Ok(Outcome::Repeated(Repeated { posted_verdict, comment_url, .. })) => {
+            with_verdict(json!({"status": "repeated", "comment": comment_url}), posted_verdict)
         }
         Err(failure) => json!({
             "status": if is_blocked(failure) { "blocked" } else { "failed" },
@@ -147,14 +147,14 @@ fn as_json(outcome: &Result<Outcome>) -> Value {
 
 fn with_publication(mut json: Value, publication: &Publication) -> Value {
     json["ending"] = json!(publication.ending());
-    json = with_receipt(json, publication.receipt());
+    json = with_verdict(json, publication.posted_verdict());
     json["review"] = json!(publication.summary());
     json
 }
 
-fn with_receipt(mut json: Value, receipt: &PostedVerdict) -> Value {
-    json["verdict"] = json!(receipt.verdict);
-    json["head"] = json!(receipt.head);
-    json["patch_id"] = json!(receipt.patch_id);
+fn with_verdict(mut json: Value, posted_verdict: &PostedVerdict) -> Value {
+    json["verdict"] = json!(posted_verdict.verdict);
+    json["head"] = json!(posted_verdict.head);
+    json["patch_id"] = json!(posted_verdict.patch_id);
     json
 }

@@ -31,19 +31,30 @@ pub struct Posted {
     pub outcome: String,
 }
 
+/// What would be posted, and where.
+pub struct DryRun {
+    pub publication: Publication,
+    pub comments: Vec<String>,
+    pub inline: Vec<InlineComment>,
+    /// Such as `add double-checked`, in order.
+    pub label_changes: Vec<String>,
+    pub report: PathBuf,
+}
+
 impl Publication {
     fn comment(&self, trust: &Trust) -> String {
         match self.summary() {
-            Some(summary) => summary.comment(self.receipt(), trust),
+            Some(summary) => summary.comment(self.posted_verdict(), trust),
             None => {
-                self.receipt().lines(&trust.prefix, trust.pr) + &comment::carry_note(self.receipt())
+                self.posted_verdict().lines(&trust.prefix, trust.pr)
+                    + &comment::carry_note(self.posted_verdict())
             }
         }
     }
 
     fn notice(&self, session: &Session<'_>) -> Option<String> {
         let repo = session.github.repo.to_string();
-        comment::notice(self.ending(), self.receipt(), &session.trust, &repo)
+        comment::notice(self.ending(), self.posted_verdict(), &session.trust, &repo)
     }
 
     fn outcome(&self, session: &Session<'_>) -> String {
@@ -57,8 +68,8 @@ impl Publication {
     fn report(&self, session: &Session<'_>, result: &str) -> Result<PathBuf> {
         let Session { folder, github, .. } = session;
         let body = match self.summary() {
-            Some(summary) => summary.report(self.receipt()),
-            None => comment::carry_note(self.receipt()),
+            Some(summary) => summary.report(self.posted_verdict()),
+            None => comment::carry_note(self.posted_verdict()),
         };
         let report = format!("# Double-check of {}\n\n{result}\n{body}", session.pull_name());
         let path = folder.write_report(&github.repo, github.number, &report)?;
@@ -67,20 +78,10 @@ impl Publication {
     }
 }
 
-/// What would be posted, and where.
-pub struct DryRun {
-    pub publication: Publication,
-    pub comments: Vec<String>,
-    pub inline: Vec<InlineComment>,
-    /// Such as `add double-checked`, in order.
-    pub label_changes: Vec<String>,
-    pub report: PathBuf,
-}
-
 pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun> {
     let Session { github, trust, config, .. } = session;
     let existing = github.comments()?;
-    let curated = (trust.posted(&existing, publication.receipt()).is_none())
+    let verdict_comment = (trust.find_posted(&existing, publication.posted_verdict()).is_none())
         .then(|| publication.comment(trust));
     let notice = match posted_notice(trust, publication.ending(), &existing) {
         Some(_) => None,
@@ -91,7 +92,7 @@ pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun
         LabelStep::Remove(label) => format!("remove {}", label.name(config)),
     };
     Ok(DryRun {
-        comments: curated.into_iter().chain(notice).collect(),
+        comments: verdict_comment.into_iter().chain(notice).collect(),
         inline: planned_threads(session, &publication)?,
         label_changes: publication.ending().label_steps().iter().map(describe).collect(),
         report: publication.report(session, "- dry run: nothing was posted\n")?,
@@ -116,7 +117,7 @@ pub fn publish(
         ),
     };
     if is_over {
-        journal.end();
+        journal.clear();
     }
     posted
 }
@@ -130,14 +131,16 @@ fn post_and_verify(
     let journal = Journal::of(&session.github);
     let ending = concluded.ending();
     let mut publication = concluded.clone();
-    let curated = guard.comment_once(
+    let verdict_comment = guard.comment_once(
         |change| {
             publication = concluded.bound_to(change);
             journal.save(&publication);
             publication.comment(trust)
         },
         |comments, body| {
-            trust.posted(comments, &PostedVerdict::read(body, &trust.prefix, trust.pr)?).cloned()
+            trust
+                .find_posted(comments, &PostedVerdict::read(body, &trust.prefix, trust.pr)?)
+                .cloned()
         },
     )?;
     if let Some(notice) = publication.notice(session) {
@@ -158,10 +161,10 @@ fn post_and_verify(
     if pull.as_ref().is_err_and(|failure| failure.kind == FailureKind::HeadMoved)
         && ending.label_steps().contains(&LabelStep::Add(Label::Checked))
     {
-        guard.withdraw_promotion().context("a push overtook the label, which is still on")?;
+        guard.withdraw_checked_label().context("a push overtook the label, which is still on")?;
     }
     let pull = pull?;
-    if trust.posted(&comments, publication.receipt()).is_none() {
+    if trust.find_posted(&comments, publication.posted_verdict()).is_none() {
         return Err(unverified("the comment was edited, deleted or overruled after it was posted"));
     }
     for (label, is_wanted) in ending.final_labels() {
@@ -177,26 +180,26 @@ fn post_and_verify(
     let result = format!(
         "- result: {outcome}\n- live head: {}\n- comment: {}\n- labels: {}\n",
         guard.change.head,
-        curated.html_url,
+        verdict_comment.html_url,
         labels.join(", ")
     );
     let report = publication.report(session, &result)?;
-    Ok(Posted { publication, comment_url: curated.html_url, report, outcome })
+    Ok(Posted { publication, comment_url: verdict_comment.html_url, report, outcome })
 }
 
 fn posted_notice(trust: &Trust, ending: Ending, comments: &[Comment]) -> Option<Comment> {
     let kind = ending.notice()?;
-    comments.iter().find(|comment| trust.marker(comment, kind).is_some()).cloned()
+    comments.iter().find(|comment| trust.hidden_line(comment, kind).is_some()).cloned()
 }
 
 /// Posts the findings that have no thread yet, and resolves the threads that are done with.
-pub fn update_threads(
+fn update_threads(
     session: &Session<'_>,
     guard: &mut HeadGuard<'_>,
     publication: &Publication,
 ) -> Result<()> {
     let Some(summary) = publication.summary() else { return Ok(()) };
-    let inline = match post(session, guard, summary, publication.receipt()) {
+    let inline = match post_inline_review(session, guard, summary, publication.posted_verdict()) {
         Ok(inline) => Ok(inline),
         Err(failure) => {
             note_or_fail(session, "the findings are only in the comment", failure)?;
@@ -204,22 +207,42 @@ pub fn update_threads(
         }
     };
     inline
-        .and_then(|inline| resolve(session, guard, summary, &inline))
+        .and_then(|inline| resolve_threads(session, guard, summary, &inline))
         .or_else(|failure| note_or_fail(session, "our threads stay open", failure))
 }
 
-fn resolve(
+/// Posts the review, and returns the inline comments that were there before. An unanswered POST may
+/// have been stored, so every attempt looks first.
+fn post_inline_review(
+    session: &Session<'_>,
+    guard: &mut HeadGuard<'_>,
+    summary: &ReviewSummary,
+    posted_verdict: &PostedVerdict,
+) -> Result<Vec<Comment>> {
+    let mut attempts = Attempts::default();
+    loop {
+        let inline = session.github.inline_comments()?;
+        let threads = Threads::of(&inline, &session.trust);
+        let Some(review) = threads.review(summary, posted_verdict) else { return Ok(inline) };
+        guard.confirm()?;
+        if session.github.write(&Write::Review(&review), &mut attempts)? {
+            return Ok(inline);
+        }
+    }
+}
+
+fn resolve_threads(
     session: &Session<'_>,
     guard: &mut HeadGuard<'_>,
     summary: &ReviewSummary,
     inline: &[Comment],
 ) -> Result<()> {
-    let done_with = Threads::of(inline, &session.trust).done_with(summary);
-    if done_with.is_empty() {
+    let to_resolve = Threads::of(inline, &session.trust).to_resolve(summary);
+    if to_resolve.is_empty() {
         return Ok(());
     }
     guard.confirm()?;
-    let threads = session.github.resolve_threads(&done_with)?;
+    let threads = session.github.resolve_threads(&to_resolve)?;
     if threads > 0 {
         session.note(&format!("resolved {}", count(threads, "thread")));
     }
@@ -227,34 +250,11 @@ fn resolve(
 }
 
 /// What `update` would post.
-pub fn planned_threads(
-    session: &Session<'_>,
-    publication: &Publication,
-) -> Result<Vec<InlineComment>> {
+fn planned_threads(session: &Session<'_>, publication: &Publication) -> Result<Vec<InlineComment>> {
     let Some(summary) = publication.summary() else { return Ok(Vec::new()) };
     let inline = session.github.inline_comments()?;
-    let review = Threads::of(&inline, &session.trust).review(summary, publication.receipt());
+    let review = Threads::of(&inline, &session.trust).review(summary, publication.posted_verdict());
     Ok(review.map(|review| review.comments).unwrap_or_default())
-}
-
-/// Posts the review, and returns the inline comments that were there before. An unanswered POST may
-/// have been stored, so every attempt looks first.
-fn post(
-    session: &Session<'_>,
-    guard: &mut HeadGuard<'_>,
-    summary: &ReviewSummary,
-    receipt: &PostedVerdict,
-) -> Result<Vec<Comment>> {
-    let mut attempts = Attempts::default();
-    loop {
-        let inline = session.github.inline_comments()?;
-        let threads = Threads::of(&inline, &session.trust);
-        let Some(review) = threads.review(summary, receipt) else { return Ok(inline) };
-        guard.confirm()?;
-        if session.github.write(&Write::Review(&review), &mut attempts)? {
-            return Ok(inline);
-        }
-    }
 }
 
 /// Notes a fault of GitHub or of the system with its `consequence`. Any other failure ends the run.

@@ -4,7 +4,7 @@ use super::rules::answer::{Class, Item, WrittenItem};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::session::Session;
-use super::setup::{Setup, remark, remarks};
+use super::setup::{Setup, format_comment, format_comments};
 use crate::change::prompt::{self, Access, as_data, fill};
 use crate::github::types::{Comment, Discussion};
 use crate::review::brief::Brief;
@@ -28,7 +28,7 @@ pub fn review(
     open: &[Item],
     objection: Option<&str>,
 ) -> String {
-    let places = match access {
+    let where_to_read = match access {
         Access::Shell => WITH_SHELL,
         Access::Files => WITH_FILES,
         Access::OurTools { .. } | Access::OurToolsWithVerdict { .. } => THROUGH_OUR_TOOLS,
@@ -40,16 +40,16 @@ pub fn review(
         REVIEW,
         &[
             ("running", &access.running_and_reproducing()),
-            ("repeat", &objection.map(repeated).unwrap_or_default()),
+            ("repeat", &objection.map(second_attempt_notice).unwrap_or_default()),
             ("handoff", &setup.facts(session)),
-            ("places", places),
+            ("places", where_to_read),
             ("scope", &scope(setup)),
             ("files", &brief.file_list()),
             ("commits", &prompt::commit_messages(&brief.commit_messages)),
             ("language", &prompt::language(session.language.as_deref())),
             ("description", &as_data("The pull request's title and description", &description)),
             ("first_review", &first_review(setup, &session.trust)),
-            ("earlier", &earlier(open)),
+            ("earlier", &open_items(open)),
             ("method", prompt::METHOD),
             ("how_to_answer", access.how_to_answer()),
             ("tier", setup.floor.tier.name()),
@@ -72,11 +72,11 @@ pub fn rework(review: &Comment, discussion: &Discussion) -> String {
         inline.pull_request_review_id == Some(review.id) && inline.user.login == review.user.login
     };
     let inline = discussion.inline.iter().filter(is_part);
-    let text: String = [review].into_iter().chain(inline).map(remark).collect();
+    let text: String = [review].into_iter().chain(inline).map(format_comment).collect();
     fill(REWORK, &[("review", &as_data("The review", &text))])
 }
 
-fn repeated(objection: &str) -> String {
+fn second_attempt_notice(objection: &str) -> String {
     format!(
         "\n# This is the second and last attempt\n\n\
          Any must-fix that the first attempt raised is among the open items below.\n\n{}",
@@ -111,26 +111,29 @@ fn first_review(setup: &Setup, trust: &Trust) -> String {
         text += &format!("\nYour answer needs an item for each of: {}.\n", named.join(", "));
     }
     // Our own earlier opinion would colour this one; what is open of it is listed apart.
-    let remarks = remarks(&setup.discussion, |said| {
-        let is_on_record = trust.receipt(said).is_some_and(|receipt| receipt.is_complete());
-        first.is_none_or(|first| first.id != said.id) && !is_on_record && !trust.is_notice(said)
+    let comments = format_comments(&setup.discussion, |said| {
+        let is_complete_verdict =
+            trust.posted_verdict(said).is_some_and(|posted| posted.is_complete());
+        first.is_none_or(|first| first.id != said.id)
+            && !is_complete_verdict
+            && !trust.is_notice(said)
     });
-    let left_out = count_without_room(&remarks);
+    let left_out = count_over_budget(&comments);
     if left_out > 0 {
         text += &format!("\nThe {left_out} oldest remarks are left out.\n");
     }
-    if left_out < remarks.len() {
+    if left_out < comments.len() {
         text +=
-            &format!("\n{}", as_data("The rest of the discussion", &remarks[left_out..].concat()));
+            &format!("\n{}", as_data("The rest of the discussion", &comments[left_out..].concat()));
     }
     text
 }
 
 /// How many of the oldest remarks must go for the rest to fit the prompt.
-fn count_without_room(remarks: &[String]) -> usize {
+fn count_over_budget(comments: &[String]) -> usize {
     let mut bytes = 0;
-    for (index, remark) in remarks.iter().enumerate().rev() {
-        bytes += remark.len();
+    for (index, comment) in comments.iter().enumerate().rev() {
+        bytes += comment.len();
         if bytes > DISCUSSION_BYTES {
             return index + 1;
         }
@@ -138,7 +141,7 @@ fn count_without_room(remarks: &[String]) -> usize {
     0
 }
 
-fn earlier(items: &[Item]) -> String {
+fn open_items(items: &[Item]) -> String {
     if items.is_empty() {
         return String::new();
     }

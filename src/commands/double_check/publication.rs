@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::review::{ReviewAttempt, flaw, names};
+use super::review::{ReviewAttempt, flaw, path_strings};
 use super::rules::answer::{Answer, ItemPlace};
 use super::rules::ending::Ending;
 use super::rules::review::{Assessment, Fixes, ReviewSummary, secret_items};
@@ -36,44 +36,45 @@ use crate::sys::{files, own_secrets};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Publication {
     ending: Ending,
-    receipt: PostedVerdict,
+    #[serde(rename = "receipt")]
+    posted_verdict: PostedVerdict,
     /// `None` for a carried verdict.
     #[serde(rename = "account")]
     summary: Option<ReviewSummary>,
     /// How many of the ending's label steps are done, so that none is taken twice.
-    pub(super) steps_done: usize,
+    pub steps_done: usize,
 }
 
 impl Publication {
     /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
     /// leaves no must-fix open, in a change whose `added` secrets are all excused.
-    pub(super) fn reviewed(attempt: &ReviewAttempt, setup: &Setup, added: &[FileSecret]) -> Self {
+    pub fn reviewed(attempt: &ReviewAttempt, setup: &Setup, added: &[FileSecret]) -> Self {
         let (tier, ReviewAttempt { examined, earlier }) = (setup.floor.tier, attempt);
         let mut review = match (examined.answer().ok().cloned(), flaw(attempt, setup)) {
             (Some(answer), None) => Assessment::of(answer, tier, earlier),
             (answer, flaw) => Assessment::flawed(answer, flaw.unwrap_or_default(), tier, earlier),
         };
         let mut places = places_of_answer(&review, examined);
-        let ours = secret_items(added, &setup.pull.body);
-        for (item, FileSecret { path, lines, .. }) in &ours {
+        let secrets = secret_items(added, &setup.pull.body);
+        for (item, FileSecret { path, lines, .. }) in &secrets {
             // With no diff it gets a link, and no comment on its line. GitHub would quote that line.
             let commits = [&setup.change.merge_base, &setup.change.head];
             let place =
                 ItemPlace::new(path.clone(), Some(*lines), &[], &setup.pull.html_url, commits);
             places.insert(item.id.clone(), place);
         }
-        review.add(ours.into_iter().map(|(item, _)| item));
+        review.add_secret_items(secrets.into_iter().map(|(item, _)| item));
         review.mask(own_secrets::mask());
         let base =
             BaseBranch { name: setup.change.base_name.clone(), tip: setup.change.base_tip.clone() };
         Self {
             ending: Ending::of(review.verdict(), setup.is_recheck),
-            receipt: PostedVerdict {
+            posted_verdict: PostedVerdict {
                 head: setup.change.head.clone(),
                 patch_id: setup.change.patch_id.clone(),
                 verdict: Some(review.verdict()),
                 carried_from: None,
-                record: Some(PostedVerdictDetails::of(&review, &setup.change.merge_base, base)),
+                details: Some(PostedVerdictDetails::of(&review, &setup.change.merge_base, base)),
             },
             summary: Some(summary(review, places, examined, setup)),
             steps_done: 0,
@@ -81,30 +82,31 @@ impl Publication {
     }
 
     /// The earlier verdict, if set-up has found that it holds for this change too.
-    pub(super) fn carried(setup: &Setup) -> Option<Self> {
+    pub fn carried(setup: &Setup) -> Option<Self> {
         if setup.scope != ReviewScope::Carry {
             return None;
         }
-        let receipt = PostedVerdict { carried_from: None, ..setup.prior.clone()? };
-        let carried = Self { ending: Ending::Carried, receipt, summary: None, steps_done: 0 };
+        let posted_verdict = PostedVerdict { carried_from: None, ..setup.prior.clone()? };
+        let carried =
+            Self { ending: Ending::Carried, posted_verdict, summary: None, steps_done: 0 };
         Some(carried.bound_to(&setup.change))
     }
 
     /// The same verdict for the head that the same change has now.
-    pub(super) fn bound_to(&self, change: &PullChange) -> Self {
+    pub fn bound_to(&self, change: &PullChange) -> Self {
         let mut bound = self.clone();
-        let receipt = &mut bound.receipt;
-        if receipt.head != change.head {
-            receipt.carried_from.get_or_insert(receipt.head.clone());
-            receipt.head = change.head.clone();
+        let posted_verdict = &mut bound.posted_verdict;
+        if posted_verdict.head != change.head {
+            posted_verdict.carried_from.get_or_insert(posted_verdict.head.clone());
+            posted_verdict.head = change.head.clone();
         }
-        if let Some(record) = &mut receipt.record {
-            record.merge_base = change.merge_base.clone();
+        if let Some(details) = &mut posted_verdict.details {
+            details.merge_base = change.merge_base.clone();
         }
         bound
     }
 
-    pub(super) fn set_fixes(&mut self, mut fixes: Fixes) {
+    pub fn set_fixes(&mut self, mut fixes: Fixes) {
         let checks = fixes.pushed.iter_mut().flat_map(|pushed| &mut pushed.checks);
         for words in fixes.withheld.iter_mut().chain(checks) {
             *words = own_secrets::mask().text(words).into_owned();
@@ -118,8 +120,8 @@ impl Publication {
         self.ending
     }
 
-    pub fn receipt(&self) -> &PostedVerdict {
-        &self.receipt
+    pub fn posted_verdict(&self) -> &PostedVerdict {
+        &self.posted_verdict
     }
 
     pub fn summary(&self) -> Option<&ReviewSummary> {
@@ -152,8 +154,8 @@ fn summary(
         setup.files.iter().filter(|file| is_excluded(file) && setup.scope.includes(file.path()));
     let mut skipped =
         Vec::from_iter(excluded.map(|file| format!("{} ({})", file.path(), Omission::Excluded)));
-    for (file, reading) in &evidence.readings {
-        if let FileStatus::Skipped(why) = reading {
+    for (file, status) in &evidence.readings {
+        if let FileStatus::Skipped(why) = status {
             skipped.push(format!("{} ({why})", file.path));
         }
     }
@@ -165,11 +167,14 @@ fn summary(
             None => evidence.reviewer.to_string(),
         },
         same_vendor: evidence.is_same_vendor,
-        confinement: evidence.confinement.map_or("unknown", |held| held.name()).to_owned(),
+        confinement: evidence
+            .confinement
+            .map_or("unknown", |confinement| confinement.name())
+            .to_owned(),
         scope: setup.scope_in_words(),
         first_review: setup.freshness(),
-        read: names(evidence.files(&FileStatus::Read)),
-        unread: names(evidence.files(&FileStatus::Unread)),
+        read: path_strings(evidence.files(&FileStatus::Read)),
+        unread: path_strings(evidence.files(&FileStatus::Unread)),
         skipped,
         fixes: Fixes::default(),
     }
@@ -211,7 +216,7 @@ impl Journal {
         serde_json::from_slice(&std::fs::read(self.0.as_ref()?).ok()?).ok()
     }
 
-    pub fn end(&self) {
+    pub fn clear(&self) {
         if let Some(path) = &self.0 {
             let _ = std::fs::remove_file(path);
         }

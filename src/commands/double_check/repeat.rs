@@ -4,7 +4,7 @@ use super::failure::blocked;
 use super::rules::ending::Label;
 use super::rules::review::{PullVerdict, secret_items};
 use super::rules::verdict_line::PostedVerdict;
-use super::session::{Session, added_secrets};
+use super::session::Session;
 use super::setup;
 use super::workspace::{LiveHead, PullChange};
 use crate::base::error::Result;
@@ -15,14 +15,14 @@ use crate::github::types::Pull;
 /// A verdict that an earlier run has posted for this very change.
 pub struct Repeated {
     pub verdict: PullVerdict,
-    pub receipt: PostedVerdict,
+    pub posted_verdict: PostedVerdict,
     pub comment_url: String,
 }
 
 /// The verdict of the live head. `None` if it needs a review.
 pub fn of_live_head(session: &Session<'_>) -> Result<Option<Repeated>> {
     let LiveHead { pull, head } = LiveHead::read(&session.github, &session.workspace)?;
-    stored(session, &pull, &head)
+    verdict_for(session, &pull, &head)
 }
 
 /// The verdict of `wanted`, which must still be the head. A merge queue asks this.
@@ -32,53 +32,52 @@ pub fn of_head(session: &Session<'_>, wanted: &Oid) -> Result<Repeated> {
     if head != *wanted {
         return Err(blocked(format!("{name} is no longer at {at}, but at {}", head.short())));
     }
-    stored(session, &pull, &head)?.ok_or_else(|| {
+    verdict_for(session, &pull, &head)?.ok_or_else(|| {
         blocked(format!("{name} has no verdict of a trusted login for its change at {at}"))
             .with_hint("run its job again, with a token that may post the verdict. It also needs a new one once its base has taken in some of its commits")
     })
 }
 
-fn stored(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repeated>> {
+fn verdict_for(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repeated>> {
     let Session { github, workspace, trust, config, .. } = session;
     let comments = github.comments()?;
     // An empty commit must not buy a bad change a new roll of the dice. A ready verdict has to be carried
     // to its new head, which a plain run does for nothing.
-    let is_for_head = |receipt: &PostedVerdict| {
-        receipt.head == *head || !receipt.is_ready() && receipt.is_complete()
-    };
-    let latest = trust.latest_receipt(&comments).filter(|(_, receipt)| is_for_head(receipt));
-    let Some((comment, receipt)) = latest else { return Ok(None) };
-    let Some(verdict) = receipt.verdict else { return Ok(None) };
+    let may_repeat =
+        |prior: &PostedVerdict| prior.head == *head || !prior.is_ready() && prior.is_complete();
+    let latest = trust.latest_verdict(&comments).filter(|(_, prior)| may_repeat(prior));
+    let Some((comment, prior)) = latest else { return Ok(None) };
+    let Some(verdict) = prior.verdict else { return Ok(None) };
     // The same head on another base is another change.
     let change = workspace.fetch_change(pull, head)?;
-    let Some(base) = setup::reviewed_base(session, pull, &receipt, &change)? else {
+    let Some(base) = setup::reviewed_base(session, pull, &prior, &change)? else {
         return Ok(None);
     };
-    if !workspace.repo.is_same_change(Span { base: &base, head: &receipt.head }, change.span())?
-        || is_excused_since(session, pull, &receipt, &change)?
+    if !workspace.repo.is_same_change(Span { base: &base, head: &prior.head }, change.span())?
+        || are_secrets_now_fixtures(session, pull, &prior, &change)?
     {
         return Ok(None);
     }
     let needs_work = Label::NeedsWork.name(config);
-    if receipt.is_ready() && pull.has_label(needs_work) {
+    if prior.is_ready() && pull.has_label(needs_work) {
         let reason = format!("{} has a ready verdict, but also {needs_work}", session.pull_name());
         return Err(blocked(reason).with_hint("take the label off, or have it reviewed again"));
     }
-    Ok(Some(Repeated { verdict, receipt, comment_url: comment.html_url.clone() }))
+    Ok(Some(Repeated { verdict, posted_verdict: prior, comment_url: comment.html_url.clone() }))
 }
 
 /// Whether only secrets held the change up, and the description has called them all fixtures since.
 /// That is the one edit of a description for which we review again.
-fn is_excused_since(
+fn are_secrets_now_fixtures(
     session: &Session<'_>,
     pull: &Pull,
-    receipt: &PostedVerdict,
+    prior: &PostedVerdict,
     change: &PullChange,
 ) -> Result<bool> {
-    let open = receipt.open_items();
-    if open.is_empty() || !open.iter().all(|item| item.is_ours()) {
+    let open = prior.open_items();
+    if open.is_empty() || !open.iter().all(|item| item.is_secret_item()) {
         return Ok(false);
     }
-    let added = added_secrets(session, &change.merge_base, &change.head)?;
+    let added = session.added_secrets(&change.merge_base, &change.head)?;
     Ok(!secret_items(&added, &pull.body).iter().any(|(item, _)| item.is_must_fix()))
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::prompts;
 use super::rules::answer::{self, Answer, Class, Item, ItemPlace, Origin};
-use super::session::{self, Session};
+use super::session::Session;
 use super::setup::Setup;
 use crate::base::error::{Context, Result, refuse};
 use crate::base::path::RepoPath;
@@ -41,12 +41,29 @@ pub struct ReviewAttempt {
     pub earlier: Vec<Item>,
 }
 
+struct SecondReview<'a> {
+    session: &'a Session<'a>,
+    setup: &'a Setup,
+    brief: &'a Brief,
+    excerpts: &'a [Excerpt],
+    /// Git's settings from before any reviewer ran.
+    git_settings: Vec<u8>,
+    /// The items to rule on. A second attempt also gets the must-fix items of the first.
+    earlier: Vec<Item>,
+    /// In a second attempt, why the first could not be used.
+    objection: Option<String>,
+    /// The latest answer as it came, valid or not.
+    answer: RefCell<Value>,
+    /// When the latest call began.
+    started: Cell<Instant>,
+}
+
 /// The last attempt. A failure means that nothing may be written.
 pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
     let reviewer_files = setup.reviewer_files.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
-    let roster = session::reviewers(session)?;
-    let (brief, excerpts) = &gather(session, setup, roster.first())?;
+    let roster = session.reviewers()?;
+    let (brief, excerpts) = &gather_brief(session, setup, roster.first())?;
     let cuts = brief.guidance.for_call(&setup.scope.paths_among(&brief.files)).notes;
     brief.notes().iter().chain(&cuts).for_each(|note| session.note(note));
     let mut task = SecondReview {
@@ -85,12 +102,12 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
 
 /// The brief of the whole change, and the diffs that are in the review's scope. The review is never
 /// split, so lock files and deleted files are shown only as far as one call of `reviewer` has room.
-fn gather(
+fn gather_brief(
     session: &Session<'_>,
     setup: &Setup,
     reviewer: Reviewer,
 ) -> Result<(Brief, Vec<Excerpt>)> {
-    let (change, most_bytes) = (&setup.change, room(session, reviewer));
+    let (change, most_bytes) = (&setup.change, diff_budget(session, reviewer));
     let exclusions = &session.exclusions;
     let wanted = BriefRequest {
         showing: DiffRequest {
@@ -122,7 +139,7 @@ fn gather(
     Ok((brief, excerpts))
 }
 
-fn room(session: &Session<'_>, reviewer: Reviewer) -> usize {
+fn diff_budget(session: &Session<'_>, reviewer: Reviewer) -> usize {
     reviewer.profile().room_for_diff(session.window_bytes, RESERVED_BYTES)
 }
 
@@ -139,21 +156,35 @@ fn objection(first: &ReviewAttempt, setup: &Setup) -> Option<String> {
     (!ids.is_empty()).then(|| format!("no ruling on the open items {}", ids.join(", ")))
 }
 
-struct SecondReview<'a> {
-    session: &'a Session<'a>,
-    setup: &'a Setup,
-    brief: &'a Brief,
-    excerpts: &'a [Excerpt],
-    /// Git's settings from before any reviewer ran.
-    git_settings: Vec<u8>,
-    /// The items to rule on. A second attempt also gets the must-fix items of the first.
-    earlier: Vec<Item>,
-    /// In a second attempt, why the first could not be used.
-    objection: Option<String>,
-    /// The latest answer as it came, valid or not.
-    answer: RefCell<Value>,
-    /// When the latest call began.
-    started: Cell<Instant>,
+/// Why the review cannot be relied on, if it cannot.
+pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) -> Option<String> {
+    let mut flaws = Vec::new();
+    match examined.answer() {
+        Ok(answer) => flaws.extend(contradiction(answer, earlier, setup)),
+        Err(failure) => flaws.push(failure.reason.clone()),
+    }
+    let evidence = examined.evidence();
+    flaws.extend(evidence.unproven.as_ref().map(|why| why.failure().cause().to_owned()));
+    let unread = path_strings(evidence.files(&FileStatus::Unread));
+    if !unread.is_empty() {
+        let listed = text::clip(&unread.join(", "), 1000);
+        flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));
+    }
+    if flaws.is_empty() { None } else { Some(flaws.join("; ")) }
+}
+
+/// Where the answer does not fit what the reviewer was given.
+fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<String> {
+    let mut missing = Vec::from_iter(setup.findings_to_rule_on());
+    missing.retain(|id| !answer.rules_on(id));
+    if !missing.is_empty() {
+        return Some(format!("no ruling on the first review's {}", missing.join(", ")));
+    }
+    let nothing_was_raised = earlier.is_empty() && !setup.has_comments;
+    if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
+        return Some("an item has origin first_review, but nobody has raised anything".to_owned());
+    }
+    None
 }
 
 impl SecondReview<'_> {
@@ -183,7 +214,7 @@ impl SecondReview<'_> {
     }
 
     /// `None` unless the file exists. Lines that it does not have cost only the inline comment.
-    fn find(&self, named: &NamedPlace, grounder: &Grounder<'_>) -> Option<ItemPlace> {
+    fn locate_item(&self, named: &NamedPlace, grounder: &Grounder<'_>) -> Option<ItemPlace> {
         let file = grounder.locate(&NamedPlace { start_line: 0, end_line: 0, ..named.clone() });
         let path = file.path.filter(|_| file.grounding != Grounding::NotFound)?;
         let Setup { pull, change, .. } = self.setup;
@@ -193,19 +224,19 @@ impl SecondReview<'_> {
 
     /// Refuses a diff that is too large for the reviewer's model.
     fn check_size(&self, reviewer: Reviewer) -> Result<()> {
-        let room = room(self.session, reviewer);
+        let budget = diff_budget(self.session, reviewer);
         let size = |file: &&ShownFile| {
             if file.is_too_large() { usize::MAX } else { file.shown_text().len() }
         };
         let files = self.excerpts.iter().map(|excerpt| &self.brief.files[excerpt.file]);
         let Some(largest) = files.max_by_key(size) else { return Ok(()) };
-        if !largest.is_too_large() && excerpt::bytes(self.excerpts) <= room {
+        if !largest.is_too_large() && excerpt::bytes(self.excerpts) <= budget {
             return Ok(());
         }
         Err(refuse(
             format!(
                 "the diff is over the {} that {reviewer} takes in one call; its largest file is {}",
-                text::size(room),
+                text::size(budget),
                 largest.path()
             ),
             format!(
@@ -230,14 +261,15 @@ impl Task for SecondReview<'_> {
 
     fn parse(&self, answer: Value, grounder: &Grounder<'_>) -> Result<Answer, String> {
         self.answer.replace(answer.clone());
-        let mut answer = Answer::check(answer, &self.earlier, |named| self.find(named, grounder))?;
+        let mut answer =
+            Answer::check(answer, &self.earlier, |named| self.locate_item(named, grounder))?;
         self.run_reproductions(&mut answer.items);
         Ok(answer)
     }
 
     fn show(&self, step: Step<'_>) {
         match step {
-            Step::Notice(notice) => session::show_notice(self.session, notice),
+            Step::Notice(notice) => self.session.show_notice(notice),
             Step::Started(reviewer) => {
                 self.started.set(Instant::now());
                 let tier = self.setup.floor.tier.name();
@@ -254,37 +286,6 @@ impl Task for SecondReview<'_> {
     }
 }
 
-/// Why the review cannot be relied on, if it cannot.
-pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) -> Option<String> {
-    let mut flaws = Vec::new();
-    match examined.answer() {
-        Ok(answer) => flaws.extend(contradiction(answer, earlier, setup)),
-        Err(failure) => flaws.push(failure.reason.clone()),
-    }
-    let evidence = examined.evidence();
-    flaws.extend(evidence.unproven.as_ref().map(|why| why.failure().cause().to_owned()));
-    let unread = names(evidence.files(&FileStatus::Unread));
-    if !unread.is_empty() {
-        let listed = text::clip(&unread.join(", "), 1000);
-        flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));
-    }
-    if flaws.is_empty() { None } else { Some(flaws.join("; ")) }
-}
-
-/// Where the answer does not fit what the reviewer was given.
-fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<String> {
-    let mut missing = Vec::from_iter(setup.findings_to_rule_on());
-    missing.retain(|id| !answer.rules_on(id));
-    if !missing.is_empty() {
-        return Some(format!("no ruling on the first review's {}", missing.join(", ")));
-    }
-    let nothing_was_raised = earlier.is_empty() && !setup.has_remarks;
-    if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
-        return Some("an item has origin first_review, but nobody has raised anything".to_owned());
-    }
-    None
-}
-
-pub fn names(paths: Vec<&RepoPath>) -> Vec<String> {
+pub fn path_strings(paths: Vec<&RepoPath>) -> Vec<String> {
     paths.iter().map(ToString::to_string).collect()
 }

@@ -1,12 +1,12 @@
 //! `--rework`: fix what the latest trusted review asks for, then clear the labels for the stages.
 
 use super::failure::{blocked, not_pushed};
-use super::fix::Edit;
+use super::fix::FixerEdits;
 use super::folder::Stage;
 use super::head::HeadGuard;
 use super::rules::ending::{Label, LabelStep};
-use super::rules::rework::{self, NEEDS_HUMAN, Reply, ReworkStep};
-use super::rules::{NOTE, comment, sanitize};
+use super::rules::rework::{self, FixerReply, NEEDS_HUMAN, ReworkStep};
+use super::rules::{REWORK_NOTE, comment, sanitize};
 use super::session::Session;
 use super::workspace::{LiveHead, PullChange};
 use super::{prompts, rights};
@@ -19,7 +19,7 @@ use crate::sys::own_secrets;
 const TRAILER: &str = "Rework-of-review";
 
 pub fn rework(session: &Session<'_>) -> Result<()> {
-    match attempt(session) {
+    match fix_and_clear_labels(session) {
         Err(moved) if moved.kind == FailureKind::HeadMoved => {
             Err(blocked(format!("during the rework {moved}")))
         }
@@ -27,13 +27,13 @@ pub fn rework(session: &Session<'_>) -> Result<()> {
     }
 }
 
-fn attempt(session: &Session<'_>) -> Result<()> {
+fn fix_and_clear_labels(session: &Session<'_>) -> Result<()> {
     let Session { github, workspace, trust, config, .. } = session;
     let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let discussion = github.discussion()?;
     let mut change = workspace.fetch_change(&pull, &head)?;
     let needs_work = pull.has_label(Label::NeedsWork.name(config));
-    match rework::plan(&discussion, trust, needs_work) {
+    match rework::next_step(&discussion, trust, needs_work) {
         ReworkStep::Done => return Ok(()),
         ReworkStep::Wait => return Err(blocked(format!("a {NEEDS_HUMAN} comment stands"))),
         ReworkStep::AskForHuman(why) => return ask_for_human(session, change, why),
@@ -43,7 +43,7 @@ fn attempt(session: &Session<'_>) -> Result<()> {
         }
         ReworkStep::Resume => {}
         ReworkStep::Fix(review) => {
-            rights::expect(session, &pull, &head)?;
+            rights::require(session, &pull, &head)?;
             session.enter(Stage::Fix);
             let commit = match fix_items(session, &pull, &head, review, &discussion) {
                 Ok(commit) => commit,
@@ -55,16 +55,17 @@ fn attempt(session: &Session<'_>) -> Result<()> {
             if let Some(commit) = &commit {
                 change = workspace.fetch_change(&pull, commit)?;
             }
-            let marker = rework::note_marker(trust, review);
-            let note = comment::rework_note(&marker, commit.as_ref());
+            let hidden_line = rework::note_line(trust, review);
+            let note = comment::rework_note(&hidden_line, commit.as_ref());
             session.folder.hand_off(Stage::Fix, &note)?;
             session.folder.set_aside("rework")?;
-            let is_ours = |found: &&Comment| {
-                trust.marker(found, NOTE).is_some() && found.body.starts_with(&marker)
+            let is_this_comment = |found: &&Comment| {
+                trust.hidden_line(found, REWORK_NOTE).is_some()
+                    && found.body.starts_with(&hidden_line)
             };
             HeadGuard::new(session, change.clone()).comment_once(
                 |_| note.clone(),
-                |comments, _| comments.iter().find(is_ours).cloned(),
+                |comments, _| comments.iter().find(is_this_comment).cloned(),
             )?;
         }
     }
@@ -86,13 +87,14 @@ fn fix_items(
     if message.lines().any(|line| line == trailer) {
         return Ok(Some(head.clone()));
     }
-    if let Some(why) = rights::obstacle(session, pull) {
+    if let Some(why) = rights::push_obstacle(session, pull) {
         return Err(not_pushed(why.to_owned()));
     }
-    let edit = Edit::make(session, head, &prompts::rework(review, discussion), session.reviewer)?;
-    match Reply::of(&edit.reply) {
-        Reply::NeedsHuman => Err(not_pushed(format!("the fixer said: {}", edit.reply))),
-        Reply::NoCodeItems if edit.tree.is_none() => Ok(None),
+    let edit =
+        FixerEdits::make(session, head, &prompts::rework(review, discussion), session.reviewer)?;
+    match FixerReply::of(&edit.reply) {
+        FixerReply::NeedsHuman => Err(not_pushed(format!("the fixer said: {}", edit.reply))),
+        FixerReply::NoCodeItems if edit.tree.is_none() => Ok(None),
         _ => {
             let message = format!("Rework what the latest review asks for\n\n{trailer}");
             edit.deliver(session, pull, head, &message).map(Some)
@@ -103,12 +105,12 @@ fn fix_items(
 fn ask_for_human(session: &Session<'_>, change: PullChange, why: &str) -> Result<()> {
     if !session.is_dry_run {
         let before = session.github.comments()?.last().map_or(0, |comment| comment.id);
-        let is_ours = |found: &&Comment| {
+        let is_this_comment = |found: &&Comment| {
             found.id > before && session.trust.is_trusted(found) && rework::asks_for_human(found)
         };
         HeadGuard::new(session, change).comment_once(
             |_| comment::needs_human(&own_secrets::mask().text(why)),
-            |comments, _| comments.iter().find(is_ours).cloned(),
+            |comments, _| comments.iter().find(is_this_comment).cloned(),
         )?;
     }
     Err(blocked(format!("the rework needs a person: {}", sanitize::line(why))))

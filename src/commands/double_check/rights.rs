@@ -2,7 +2,7 @@
 
 use super::deliver;
 use super::rules::ending::Label;
-use super::session::{Session, write_refusal};
+use super::session::Session;
 use crate::base::error::{Result, refuse};
 use crate::base::text;
 use crate::change::Oid;
@@ -11,18 +11,18 @@ use crate::sandbox::proof;
 
 /// Fails unless the run can make the writes that it was asked for. Where only the settings or a
 /// fork's owner ask for fixes, it goes on without them.
-pub fn expect(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<()> {
+pub fn require(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<()> {
     if session.is_dry_run {
         return Ok(());
     }
-    if let Some(words) = write_refusal(session)? {
+    if let Some(words) = session.write_refusal()? {
         return Err(refuse(
             format!("{} may not write to {} ({words})", session.login, session.pull_name()),
             "give the token write access to pull requests, or use --dry-run",
         ));
     }
     provide_labels(session)?;
-    if session.rights.push_refusal.get().is_some() || obstacle(session, pull).is_some() {
+    if session.rights.push_refusal.get().is_some() || push_obstacle(session, pull).is_some() {
         return Ok(());
     }
     let (url, branch) = deliver::destination(pull)?;
@@ -63,7 +63,7 @@ pub fn provide_labels(session: &Session<'_>) -> Result<()> {
 }
 
 /// Why nothing could be pushed, where that is known before a fixer is paid for.
-pub fn obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
+pub fn push_obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
     let request = session.request;
     let words = if request.no_fix {
         "the run had --no-fix"

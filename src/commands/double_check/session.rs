@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::failure::blocked;
-use super::folder::{Folder, Stage};
+use super::folder::{OutputFolder, Stage};
 use super::rules::ending::Label;
 use super::rules::history::Trust;
 use super::workspace::{LiveHead, Workspace};
@@ -31,11 +31,45 @@ use crate::run::options::Options;
 use crate::run::scratch::cleanup;
 use crate::sys::interrupt;
 
+pub struct DoubleCheckRequest {
+    pub pull: PullName,
+    pub repo: Option<RepoName>,
+    pub reviewer: Option<Reviewer>,
+    pub fixer: Option<Reviewer>,
+    pub options: Options,
+    pub no_fix: bool,
+    pub checks: Vec<String>,
+    pub check_deadline: Duration,
+    pub push_unchecked: bool,
+    pub allow_fork: bool,
+    pub rework: bool,
+    pub dry_run: bool,
+    /// Make it a dry run if the token may not write.
+    pub dry_run_if_read_only: bool,
+    /// Stop at a draft.
+    pub no_draft: bool,
+    /// Review only a change that has no verdict yet.
+    pub repeat: bool,
+    /// Review nothing, and repeat the verdict of this head.
+    pub verdict_of: Option<Oid>,
+    pub timeouts: Timeouts,
+    /// Logins to trust besides those in the settings.
+    pub trusted_logins: Vec<String>,
+    /// The dispatcher's proof that a marker line is ours.
+    pub nonce: Option<String>,
+}
+
+impl DoubleCheckRequest {
+    pub fn asks_for_fixes(&self) -> bool {
+        self.rework || self.push_unchecked || self.fixer.is_some() || !self.checks.is_empty()
+    }
+}
+
 pub struct Session<'a> {
     pub request: &'a DoubleCheckRequest,
     pub github: GitHub<'a>,
     pub workspace: Workspace,
-    pub folder: Folder,
+    pub folder: OutputFolder,
     /// The user's checkout, if the run started in one of this repository. It is only read.
     pub checkout: Option<Repo>,
     pub login: String,
@@ -54,6 +88,44 @@ pub struct Session<'a> {
     marker_state: &'a MarkerState,
     cost: &'a RefCell<Cost>,
     note: &'a dyn Fn(&str),
+}
+
+/// How far a run has come, for the marker of one that goes no further.
+pub struct MarkerState {
+    pub stage: Cell<Stage>,
+    pub prefix: RefCell<String>,
+}
+
+/// Each is asked once, and only by a run that would make such a write.
+#[derive(Default)]
+pub struct Rights {
+    write_refusal: OnceCell<Option<String>>,
+    pub push_refusal: OnceCell<Option<String>>,
+    pub has_labels: Cell<bool>,
+}
+
+impl Rights {
+    /// Why no fix can be pushed, if that has been found.
+    pub fn push_refusal(&self) -> Option<&str> {
+        self.push_refusal.get()?.as_deref()
+    }
+}
+
+/// Reviewer and fixer together, over both cycles.
+#[derive(Default)]
+pub struct Cost {
+    pub calls: u32,
+    pub usage: Usage,
+}
+
+impl Cost {
+    /// Counts one call. If it reports no duration, the time that it `took` stands in.
+    fn add(&mut self, usage: &Usage, took: Duration) {
+        let mut usage = usage.clone();
+        usage.duration_ms = usage.duration_ms.or(u64::try_from(took.as_millis()).ok());
+        self.calls += 1;
+        self.usage.add(&usage);
+    }
 }
 
 impl<'a> Session<'a> {
@@ -79,8 +151,8 @@ impl<'a> Session<'a> {
         let repo = repository(request, &remotes)?;
         let mut github = GitHub::new(repo.clone(), request.pull.number, request.timeouts, note)?;
         let folder = match &here {
-            Some(here) => Folder::claim(&here.root)?,
-            None => Folder::claim(&std::env::current_dir()?)?,
+            Some(here) => OutputFolder::acquire(&here.root)?,
+            None => OutputFolder::acquire(&std::env::current_dir()?)?,
         };
         let pull = LiveHead::as_reported(&github)?.pull;
         github.follow_rename(&pull);
@@ -151,8 +223,8 @@ impl<'a> Session<'a> {
             note,
         };
         settings.note.iter().for_each(|words| session.note(words));
-        if request.or_dry_run
-            && let Some(words) = write_refusal(&session)?
+        if request.dry_run_if_read_only
+            && let Some(words) = session.write_refusal()?
         {
             session.note(&format!("this is a dry run, since the token may not write ({words})"));
             session.is_dry_run = true;
@@ -191,6 +263,66 @@ impl<'a> Session<'a> {
         }
         Ok(())
     }
+
+    /// The secrets that `tree` has and `base` has not, outside the excluded files.
+    pub fn added_secrets(&self, base: &Oid, tree: &Oid) -> Result<Vec<FileSecret>> {
+        let repo = &self.workspace.repo;
+        let changes = repo.changes(base, tree, &Paths::default())?;
+        Ok(repo.secrets_of(&changes, &self.exclusions)?.added)
+    }
+
+    /// GitHub's words, if it takes no comment or label from us.
+    pub fn write_refusal(&self) -> Result<Option<String>> {
+        let known = &self.rights.write_refusal;
+        if let Some(refusal) = known.get() {
+            return Ok(refusal.clone());
+        }
+        let label = Label::Checked;
+        let refusal = self.github.write_refusal(label.name(&self.config), label.color())?;
+        Ok(known.get_or_init(|| refusal).clone())
+    }
+
+    pub fn reviewers(&self) -> Result<Roster> {
+        Roster::new(self.reviewer, self.options.clone(), self.project.clone())
+            .map_err(none_installed)
+    }
+
+    /// The fixer that the user has named, or else `reviewer` if it can edit, or else the usual choice.
+    pub fn fixers(&self, reviewer: Option<Reviewer>) -> Result<Roster> {
+        let can_edit = |reviewer: &Reviewer| reviewer.is_cli();
+        let named = self.request.fixer.or(self.config.fixer).or(reviewer.filter(can_edit));
+        let first_reviewer = self.reviewers().ok().map(|roster| roster.first()).filter(can_edit);
+        let options = if first_reviewer.is_some() && (named.is_none() || named == first_reviewer) {
+            self.options.clone()
+        } else {
+            self.options.for_another_reviewer()
+        };
+        match named {
+            Some(_) => Roster::new(named, options, self.project.clone()),
+            None => Roster::of_fixers(options, self.project.clone()),
+        }
+        .map_err(none_installed)
+    }
+
+    /// What deny rules keep from the first reviewer.
+    pub fn deny_filter(&self) -> DenyFilter {
+        DenyFilter::new(self.reviewers().ok().map(|roster| roster.first()), &self.project)
+    }
+
+    /// Tells the user who runs.
+    pub fn show_notice(&self, notice: &Notice) {
+        match notice {
+            Notice::Replaced { reviewer, failure, next, .. } => {
+                self.note(&format!("{reviewer} cannot run ({failure}); moving on to {next}"));
+            }
+            _ => self.note(&notice.to_string()),
+        }
+    }
+}
+
+fn none_installed(none: NoneInstalled) -> Failure {
+    Failure::new(FailureKind::Missing, format!("not installed: {}", none.names()))
+        .with_hint("`rubber-duck doctor` shows how to install a reviewer")
 }
 
 fn repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<RepoName> {
@@ -222,135 +354,4 @@ fn unnamed_repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Res
         }
         refuse("no repository is named, and this is no checkout with a GitHub remote", hint)
     })
-}
-
-pub struct DoubleCheckRequest {
-    pub pull: PullName,
-    pub repo: Option<RepoName>,
-    pub reviewer: Option<Reviewer>,
-    pub fixer: Option<Reviewer>,
-    pub options: Options,
-    pub no_fix: bool,
-    pub checks: Vec<String>,
-    pub check_deadline: Duration,
-    pub push_unchecked: bool,
-    pub allow_fork: bool,
-    pub rework: bool,
-    pub dry_run: bool,
-    /// Make it a dry run if the token may not write.
-    pub or_dry_run: bool,
-    /// Stop at a draft.
-    pub no_draft: bool,
-    /// Review only a change that has no verdict yet.
-    pub repeat: bool,
-    /// Review nothing, and repeat the verdict of this head.
-    pub verdict_of: Option<Oid>,
-    pub timeouts: Timeouts,
-    /// Logins to trust besides those in the settings.
-    pub trusted_logins: Vec<String>,
-    /// The dispatcher's proof that a marker line is ours.
-    pub nonce: Option<String>,
-}
-
-impl DoubleCheckRequest {
-    pub(super) fn asks_for_fixes(&self) -> bool {
-        self.rework || self.push_unchecked || self.fixer.is_some() || !self.checks.is_empty()
-    }
-}
-
-/// How far a run has come, for the marker of one that goes no further.
-pub struct MarkerState {
-    pub(super) stage: Cell<Stage>,
-    pub(super) prefix: RefCell<String>,
-}
-
-/// The secrets that `tree` has and `base` has not, outside the excluded files.
-pub fn added_secrets(session: &Session<'_>, base: &Oid, tree: &Oid) -> Result<Vec<FileSecret>> {
-    let repo = &session.workspace.repo;
-    let changes = repo.changes(base, tree, &Paths::default())?;
-    Ok(repo.secrets_of(&changes, &session.exclusions)?.added)
-}
-
-/// Each is asked once, and only by a run that would make such a write.
-#[derive(Default)]
-pub struct Rights {
-    write_refusal: OnceCell<Option<String>>,
-    pub(super) push_refusal: OnceCell<Option<String>>,
-    pub(super) has_labels: Cell<bool>,
-}
-
-impl Rights {
-    /// Why no fix can be pushed, if that has been found.
-    pub fn push_refusal(&self) -> Option<&str> {
-        self.push_refusal.get()?.as_deref()
-    }
-}
-
-/// GitHub's words, if it takes no comment or label from us.
-pub fn write_refusal(session: &Session<'_>) -> Result<Option<String>> {
-    let known = &session.rights.write_refusal;
-    if let Some(refusal) = known.get() {
-        return Ok(refusal.clone());
-    }
-    let label = Label::Checked;
-    let refusal = session.github.write_refusal(label.name(&session.config), label.color())?;
-    Ok(known.get_or_init(|| refusal).clone())
-}
-
-pub fn reviewers(session: &Session<'_>) -> Result<Roster> {
-    Roster::new(session.reviewer, session.options.clone(), session.project.clone()).map_err(missing)
-}
-
-/// The fixer that the user has named, or else `reviewer` if it can edit, or else the usual choice.
-pub fn fixers(session: &Session<'_>, reviewer: Option<Reviewer>) -> Result<Roster> {
-    let can_edit = |reviewer: &Reviewer| reviewer.is_cli();
-    let named = session.request.fixer.or(session.config.fixer).or(reviewer.filter(can_edit));
-    let first_reviewer = reviewers(session).ok().map(|roster| roster.first()).filter(can_edit);
-    let options = if first_reviewer.is_some() && (named.is_none() || named == first_reviewer) {
-        session.options.clone()
-    } else {
-        session.options.for_another_reviewer()
-    };
-    match named {
-        Some(_) => Roster::new(named, options, session.project.clone()),
-        None => Roster::of_fixers(options, session.project.clone()),
-    }
-    .map_err(missing)
-}
-
-fn missing(none: NoneInstalled) -> Failure {
-    Failure::new(FailureKind::Missing, format!("not installed: {}", none.names()))
-        .with_hint("`rubber-duck doctor` shows how to install a reviewer")
-}
-
-/// What deny rules keep from the first reviewer.
-pub fn deny_filter(session: &Session<'_>) -> DenyFilter {
-    DenyFilter::new(reviewers(session).ok().map(|roster| roster.first()), &session.project)
-}
-
-/// Tells the user who runs.
-pub fn show_notice(session: &Session<'_>, notice: &Notice) {
-    match notice {
-        Notice::Replaced { reviewer, failure, next, .. } => {
-            session.note(&format!("{reviewer} cannot run ({failure}); moving on to {next}"));
-        }
-        _ => session.note(&notice.to_string()),
-    }
-}
-
-/// Reviewer and fixer together, over both cycles.
-#[derive(Default)]
-pub struct Cost {
-    pub calls: u32,
-    pub usage: Usage,
-}
-
-impl Cost {
-    /// Counts one call. If it reports no duration, the time that it `took` stands in.
-    pub(super) fn add(&mut self, usage: &Usage, took: Duration) {
-        let mut usage = usage.clone();
-        usage.duration_ms = usage.duration_ms.or(u64::try_from(took.as_millis()).ok());
-        self.calls += 1;
-        self.usage.add(&usage);
-    }
 }

@@ -9,9 +9,9 @@ use super::rules::answer::{Item, Tier};
 use super::rules::ending::Label;
 use super::rules::history::FirstReview;
 use super::rules::review::Freshness;
-use super::rules::scope::{self, Comparison, Floor, ReviewScope, Share};
+use super::rules::scope::{self, ChangedShare, Comparison, ReviewScope, TierFloor};
 use super::rules::verdict_line::PostedVerdict;
-use super::session::{self, Session};
+use super::session::Session;
 use super::workspace::{LiveHead, PullChange};
 use crate::base::error::Result;
 use crate::base::text;
@@ -23,7 +23,7 @@ use crate::run::scratch::Scratch;
 
 /// The verdict of this run's first cycle, which the second builds on.
 pub struct FirstCycle {
-    pub receipt: PostedVerdict,
+    pub posted_verdict: PostedVerdict,
     pub items: Vec<Item>,
 }
 
@@ -35,7 +35,7 @@ pub struct Setup {
     pub files: Vec<FileDiff>,
     pub discussion: Discussion,
     /// Whether anything was said, our own notices aside.
-    pub has_remarks: bool,
+    pub has_comments: bool,
     pub first_review: Option<FirstReview>,
     /// The latest verdict: a receipt on the pull request, or this run's first cycle.
     pub prior: Option<PostedVerdict>,
@@ -44,7 +44,7 @@ pub struct Setup {
     /// The items that the latest verdict hands to this review.
     pub earlier: Vec<Item>,
     pub scope: ReviewScope,
-    pub floor: Floor,
+    pub floor: TierFloor,
     /// `None` when the verdict is carried.
     pub reviewer_files: Option<ReviewerFiles>,
 }
@@ -72,26 +72,26 @@ impl Setup {
         let is_labelled_ready =
             first_cycle.is_none() && pull.has_label(Label::Checked.name(config)) && !is_recheck;
         let (prior, earlier) = match first_cycle {
-            Some(FirstCycle { receipt, items }) => (Some(receipt), items),
+            Some(FirstCycle { posted_verdict, items }) => (Some(posted_verdict), items),
             None => {
-                let prior = trust.latest_receipt(&discussion.comments).map(|(_, receipt)| receipt);
+                let prior = trust.latest_verdict(&discussion.comments).map(|(_, posted)| posted);
                 (prior, trust.open_items(&discussion.comments, is_recheck))
             }
         };
-        let receipt = prior.as_ref();
-        let comparison = match receipt {
-            Some(receipt) => compare(session, &pull, receipt, &change, &files)?,
+        let comparison = match &prior {
+            Some(prior) => compare(session, &pull, prior, &change, &files)?,
             None => None,
         };
-        let scope = ReviewScope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
+        let scope =
+            ReviewScope::decide(prior.as_ref(), comparison.as_ref(), is_labelled_ready, &files);
         let first_review = trust.first_review(&discussion, &head);
-        let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
+        let floor = floor(session, &pull, &files, first_review.as_ref(), prior.as_ref());
         let reviewer_files = match scope {
             ReviewScope::Carry => None,
             _ => Some(reviewer_files(session, &change, &files)?),
         };
         let setup = Self {
-            has_remarks: trust.has_remarks(&discussion),
+            has_comments: trust.has_comments(&discussion),
             pull,
             change,
             files,
@@ -134,7 +134,7 @@ impl Setup {
         match &self.scope {
             ReviewScope::Carry => format!("carry (the same change as at {since})"),
             ReviewScope::Delta(changed) => {
-                format!("delta ({} changed since {since})", Share::of(changed, &self.files))
+                format!("delta ({} changed since {since})", ChangedShare::of(changed, &self.files))
             }
             ReviewScope::Full(why) => format!("full ({why})"),
         }
@@ -171,21 +171,21 @@ impl Setup {
         let write = |name, content: &[u8]| session.folder.write(Stage::Setup, name, content);
         let first_review = self.first_review.as_ref().map_or("", |review| &review.comment.body);
         let names: String = self.files.iter().map(|file| format!("{}\n", file.path())).collect();
-        let deny_filter = session::deny_filter(session);
-        let open = self.files.iter().filter(|file| !deny_filter.may_cover(&file.change));
-        let patches = session.workspace.repo.masked_patches(&Vec::from_iter(open.cloned()))?;
+        let deny_filter = session.deny_filter();
+        let allowed = self.files.iter().filter(|file| !deny_filter.may_cover(&file.change));
+        let patches = session.workspace.repo.masked_patches(&Vec::from_iter(allowed.cloned()))?;
         write("pr-body.md", self.pull.body.as_bytes())?;
         write("first-review.md", first_review.as_bytes())?;
-        write("discussion.md", remarks(&self.discussion, |_| true).concat().as_bytes())?;
+        write("discussion.md", format_comments(&self.discussion, |_| true).concat().as_bytes())?;
         write("changed-files.txt", names.as_bytes())?;
         write("diff.patch", &patches.concat())?;
         // These two name places on this machine, so no prompt has them.
         let checkout = session.checkout.as_ref().unwrap_or(&session.workspace.repo);
-        let places =
+        let paths =
             [("REPO_DIR", &checkout.root), ("files_dir", &session.folder.path(Stage::Setup))].map(
-                |(key, place)| format!("- {key}: {}\n", text::one_line(&place.to_string_lossy())),
+                |(key, path)| format!("- {key}: {}\n", text::one_line(&path.to_string_lossy())),
             );
-        session.folder.hand_off(Stage::Setup, &(self.facts(session) + &places.concat()))
+        session.folder.hand_off(Stage::Setup, &(self.facts(session) + &paths.concat()))
     }
 }
 
@@ -194,43 +194,43 @@ impl Setup {
 pub fn reviewed_base(
     session: &Session<'_>,
     pull: &Pull,
-    receipt: &PostedVerdict,
+    prior: &PostedVerdict,
     change: &PullChange,
 ) -> Result<Option<Oid>> {
     let (workspace, repo) = (&session.workspace, &session.workspace.repo);
     // An author could get a verdict on a branch of their own that excludes a file, and then change the base.
-    if let Some(base) = receipt.base().filter(|base| base.name != change.base_name) {
+    if let Some(base) = prior.base().filter(|base| base.name != change.base_name) {
         let is_merged = repo.commit(base.tip.as_str())?.is_some()
             && repo.merge_base(&base.tip, &change.base_tip)?.as_ref() == Some(&base.tip);
         if !is_merged {
             return Ok(None);
         }
     }
-    match workspace.fetch_commit(pull, &receipt.head) {
+    match workspace.fetch_commit(pull, &prior.head) {
         Err(error) if error.is_cancelled() => return Err(error),
-        Err(_) if repo.commit(receipt.head.as_str())?.is_none() => return Ok(None),
+        Err(_) if repo.commit(prior.head.as_str())?.is_none() => return Ok(None),
         _ => {}
     }
-    let base = match &receipt.record {
-        Some(record) => repo.commit(record.merge_base.as_str())?,
-        None => repo.merge_base(&change.base_tip, &receipt.head)?,
+    let base = match &prior.details {
+        Some(details) => repo.commit(details.merge_base.as_str())?,
+        None => repo.merge_base(&change.base_tip, &prior.head)?,
     };
     let Some(base) = base else { return Ok(None) };
-    let patch_id = repo.patch_id(Span { base: &base, head: &receipt.head })?;
-    Ok((patch_id == receipt.patch_id).then_some(base))
+    let patch_id = repo.patch_id(Span { base: &base, head: &prior.head })?;
+    Ok((patch_id == prior.patch_id).then_some(base))
 }
 
 /// Compares the present change with the receipt's, if that can be reconstructed.
 fn compare(
     session: &Session<'_>,
     pull: &Pull,
-    receipt: &PostedVerdict,
+    prior: &PostedVerdict,
     change: &PullChange,
     files: &[FileDiff],
 ) -> Result<Option<Comparison>> {
     let repo = &session.workspace.repo;
-    let Some(old_base) = reviewed_base(session, pull, receipt, change)? else { return Ok(None) };
-    let old = Span { base: &old_base, head: &receipt.head };
+    let Some(old_base) = reviewed_base(session, pull, prior, change)? else { return Ok(None) };
+    let old = Span { base: &old_base, head: &prior.head };
     if repo.is_same_change(old, change.span())? {
         return Ok(Some(Comparison { is_same_change: true, ..Comparison::default() }));
     }
@@ -247,17 +247,17 @@ fn floor(
     pull: &Pull,
     files: &[FileDiff],
     first_review: Option<&FirstReview>,
-    receipt: Option<&PostedVerdict>,
-) -> Floor {
+    prior: Option<&PostedVerdict>,
+) -> TierFloor {
     // An author cannot lighten the review by writing the first one.
-    let is_covered = first_review.is_some_and(|FirstReview { comment, state }| {
+    let has_independent_review = first_review.is_some_and(|FirstReview { comment, state }| {
         *state == Freshness::Current
             && (session.trust.is_trusted(comment) || comment.user.login != pull.user.login)
     });
     let named = first_review.and_then(|review| Tier::named_in(&review.comment.body));
-    let earlier = receipt.and_then(|receipt| Some(receipt.record.as_ref()?.tier));
-    Floor::of(files)
-        .at_least((!is_covered).then_some(Tier::Medium), "no current first review")
+    let earlier = prior.and_then(|prior| Some(prior.details.as_ref()?.tier));
+    TierFloor::of(files)
+        .at_least((!has_independent_review).then_some(Tier::Medium), "no current first review")
         .at_least(named, "the first review's tier")
         .at_least(earlier, "the earlier verdict's tier")
 }
@@ -268,29 +268,32 @@ fn reviewer_files(
     files: &[FileDiff],
 ) -> Result<ReviewerFiles> {
     let repo = &session.workspace.repo;
-    session.workspace.fetch_content(change)?;
+    session.workspace.fetch_review_files(change)?;
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);
-    let deny_filter = session::deny_filter(session);
+    let deny_filter = session.deny_filter();
     let denied = changes.clone().filter(|change| deny_filter.may_cover(change));
     let denied = Vec::from_iter(denied.flat_map(FileChange::paths));
     Ok(ReviewerFiles::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
 }
 
 /// What was said, oldest first.
-pub fn remarks(discussion: &Discussion, is_wanted: impl Fn(&Comment) -> bool) -> Vec<String> {
+pub fn format_comments(
+    discussion: &Discussion,
+    is_wanted: impl Fn(&Comment) -> bool,
+) -> Vec<String> {
     let mut all = Vec::from_iter(discussion.all());
-    all.retain(|said| !said.body.is_empty() && is_wanted(said));
-    all.sort_by_key(|said| &said.created_at);
-    all.into_iter().map(remark).collect()
+    all.retain(|comment| !comment.body.is_empty() && is_wanted(comment));
+    all.sort_by_key(|comment| &comment.created_at);
+    all.into_iter().map(format_comment).collect()
 }
 
-pub fn remark(said: &Comment) -> String {
-    let kind = match (&said.path, &said.state) {
-        (Some(path), _) => format!("Comment on {path}:{}", said.line.unwrap_or(1)),
+pub fn format_comment(comment: &Comment) -> String {
+    let kind = match (&comment.path, &comment.state) {
+        (Some(path), _) => format!("Comment on {path}:{}", comment.line.unwrap_or(1)),
         (None, Some(state)) => format!("Review ({state})"),
         (None, None) => "Comment".to_owned(),
     };
-    format!("## {kind} by {}, {}\n\n{}\n\n", said.user.login, said.created_at, said.body)
+    format!("## {kind} by {}, {}\n\n{}\n\n", comment.user.login, comment.created_at, comment.body)
 }

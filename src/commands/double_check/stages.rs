@@ -13,7 +13,7 @@ use super::repeat::{self, Repeated};
 use super::rules::ending::MarkerPrefix;
 use super::rules::review::{Fixes, PullVerdict, Pushed};
 use super::rules::sanitize;
-use super::session::{Cost, DoubleCheckRequest, MarkerState, Session, added_secrets};
+use super::session::{Cost, DoubleCheckRequest, MarkerState, Session};
 use super::setup::{FirstCycle, Setup};
 use super::workspace::LiveHead;
 use super::{fix, review, rework, rights};
@@ -58,12 +58,12 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
         .map_err(|failure| Failure { reason: mask.text(&failure.reason).into_owned(), ..failure })
         .map_err(Failure::during_review);
     let prefix = marker_state.prefix.take();
-    let signature = MarkerPrefix { prefix: &prefix, nonce: request.nonce.as_deref() };
+    let marker_prefix = MarkerPrefix { prefix: &prefix, nonce: request.nonce.as_deref() };
     let marker = match &outcome {
-        Ok(Outcome::Posted(posted)) => Some(signature.success(&posted.outcome)),
+        Ok(Outcome::Posted(posted)) => Some(marker_prefix.success(&posted.outcome)),
         Ok(Outcome::DryRun(_) | Outcome::Repeated(_)) => None,
-        Err(failure) if is_blocked(failure) => Some(signature.blocked(&failure.reason)),
-        Err(failure) => Some(signature.failed(marker_state.stage.get() as u8, &failure.reason)),
+        Err(failure) if is_blocked(failure) => Some(marker_prefix.blocked(&failure.reason)),
+        Err(failure) => Some(marker_prefix.failed(marker_state.stage.get() as u8, &failure.reason)),
     };
     Conclusion { outcome, marker, cost: cost.take() }
 }
@@ -107,17 +107,19 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     let Some(publication) = Journal::of(github).unfinished() else { return Ok(None) };
     let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let change = workspace.fetch_change(&pull, &head)?;
-    let receipt = publication.receipt();
-    if receipt.head != head
-        || receipt.patch_id != change.patch_id
-        || receipt.verdict != Some(publication.ending().verdict())
+    let posted_verdict = publication.posted_verdict();
+    if posted_verdict.head != head
+        || posted_verdict.patch_id != change.patch_id
+        || posted_verdict.verdict != Some(publication.ending().verdict())
     {
         return Ok(None);
     }
     let discussion = github.discussion()?;
-    let Some(posted) = trust.posted(&discussion.comments, receipt) else { return Ok(None) };
+    let Some(posted) = trust.find_posted(&discussion.comments, posted_verdict) else {
+        return Ok(None);
+    };
     // What was said since, such as a new request for work, calls for a new review.
-    if trust.has_spoken_since(posted, &discussion) {
+    if trust.has_trusted_comment_after(posted, &discussion) {
         return Ok(None);
     }
     session.note("finishing an interrupted run, whose comment is posted");
@@ -157,17 +159,17 @@ impl Cycle<'_> {
 
     fn review_and_fix(&mut self, setup: &Setup) -> Result<Publication> {
         let session = self.session;
-        rights::expect(session, &setup.pull, &setup.change.head)?;
+        rights::require(session, &setup.pull, &setup.change.head)?;
         session.enter(Stage::Review);
-        let secrets = added_secrets(session, &setup.change.merge_base, &setup.change.head)?;
+        let secrets = session.added_secrets(&setup.change.merge_base, &setup.change.head)?;
         let attempt = review::review(session, setup)?;
         let mut publication = Publication::reviewed(&attempt, setup, &secrets);
-        let receipt = publication.receipt();
+        let posted_verdict = publication.posted_verdict();
         let summary = publication.summary().context("the review has no summary")?;
         let review = &summary.review;
-        session.folder.hand_off(Stage::Review, &summary.handoff(receipt))?;
-        let items = review.items.iter().filter(|item| !item.is_ours()).cloned().collect();
-        self.first_cycle = Some(FirstCycle { receipt: receipt.clone(), items });
+        session.folder.hand_off(Stage::Review, &summary.handoff(posted_verdict))?;
+        let items = review.items.iter().filter(|item| !item.is_secret_item()).cloned().collect();
+        self.first_cycle = Some(FirstCycle { posted_verdict: posted_verdict.clone(), items });
 
         let mut fixes = Fixes::default();
         match &review.flaw {

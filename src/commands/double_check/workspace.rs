@@ -17,6 +17,8 @@ use crate::github::{GitHub, transport};
 use crate::run::scratch::Scratch;
 use crate::sys::files;
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
 /// A pull request's change at one moment.
 #[derive(Clone, Debug)]
 pub struct PullChange {
@@ -95,7 +97,7 @@ impl Workspace {
 
     /// Makes available what a reviewer's git needs: each commit's diff, and all files of the head,
     /// the merge base and the base's tip.
-    pub fn fetch_content(&self, change: &PullChange) -> Result<()> {
+    pub fn fetch_review_files(&self, change: &PullChange) -> Result<()> {
         let PullChange { head, merge_base, base_tip, .. } = change;
         let trees = [head, merge_base, base_tip].map(|commit| format!("{commit}^{{tree}}"));
         (self.repo.fetch_files(&trees))
@@ -120,8 +122,8 @@ impl Workspace {
     /// `tree` as files and index, on top of `head`.
     pub fn snapshot(&self, name: &str, head: &Oid, tree: &Oid) -> Result<Snapshot> {
         self.repo.fetch_files(&[tree.to_string()])?;
-        let content = SnapshotSource::Tree { tree, head: Some(head), changed: &[] };
-        Snapshot::create(&self.repo, &self.fresh_path(name)?, &content)
+        let source = SnapshotSource::Tree { tree, head: Some(head), changed: &[] };
+        Snapshot::create(&self.repo, &self.fresh_path(name)?, &source)
     }
 }
 
@@ -130,8 +132,6 @@ impl Drop for Workspace {
         let _ = files::remove_tree(self.scratch.path());
     }
 }
-
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// An open pull request, whose head GitHub's API and git agree on.
 pub struct LiveHead {

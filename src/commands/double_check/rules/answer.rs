@@ -38,6 +38,9 @@ const NAMES_OF_THE_DESCRIPTION: &[&str] =
 /// The `where` of an item whose `path` is empty.
 const NO_FILE: &str = "(no file)";
 
+/// The ids of our items start so, and a model's may not.
+pub const SECRET_ID_PREFIX: &str = "SECRET-";
+
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
     pub intent: String,
@@ -93,6 +96,16 @@ pub struct Item {
     pub reproduction: Option<Reproduction>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ItemPlace {
+    pub path: RepoPath,
+    /// The first and the last.
+    pub lines: Option<(u32, u32)>,
+    pub url: String,
+    /// Those of its lines on which GitHub takes a comment.
+    pub in_diff: Option<DiffLines>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
@@ -128,6 +141,75 @@ impl Class {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    #[default]
+    Low,
+    Medium,
+    High,
+}
+
+impl Tier {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
+impl Answer {
+    /// The answer, with its words as they came. `find` gives `None` for a file that does not exist.
+    /// The error says what to tell the reviewer.
+    pub fn check(
+        answer: Value,
+        earlier: &[Item],
+        find: impl Fn(&NamedPlace) -> Option<ItemPlace>,
+    ) -> Result<Self, String> {
+        let WrittenAnswer { intent, tier, items, tests_and_docs, summary } = Self::parse(answer)
+            .map_err(|error| {
+                format!("the answer does not follow the schema: {}", text::clip(&error, 300))
+            })?;
+        if summary.trim().is_empty() {
+            return Err("the summary is blank".to_owned());
+        }
+        let mut answer = Self { intent, tier, tests_and_docs, summary, ..Self::default() };
+        let mut ids = HashSet::new();
+        for written in items {
+            let place = find(&written.place);
+            let item = Item::from(written);
+            let flaw = if ids.insert(item.id.clone()) {
+                item.validation_error(earlier, place.is_some())
+            } else {
+                Some("occurs twice")
+            };
+            if let Some(flaw) = flaw {
+                return Err(format!("item '{}' {flaw}", text::clip(&item.id, LONGEST_ID)));
+            }
+            answer.places.extend(place.map(|place| (item.id.clone(), place)));
+            answer.items.push(item);
+        }
+        Ok(answer)
+    }
+
+    fn parse(answer: Value) -> Result<WrittenAnswer, String> {
+        for item in answer["items"].as_array().into_iter().flatten() {
+            for (field, _) in item.as_object().into_iter().flatten() {
+                if !ITEM_FIELDS.contains(&field.as_str()) {
+                    return Err(format!("unknown field `{field}`"));
+                }
+            }
+        }
+        serde_json::from_value(answer).map_err(|error| error.to_string())
+    }
+
+    pub fn rules_on(&self, id: &str) -> bool {
+        self.items.iter().any(|item| item.id == id)
+    }
+}
+
 impl From<WrittenItem> for Item {
     fn from(written: WrittenItem) -> Self {
         let WrittenItem { id, origin, class, worth_fixing, place, claim, evidence, reproduction } =
@@ -150,7 +232,7 @@ impl From<WrittenItem> for Item {
 impl From<Item> for WrittenItem {
     fn from(item: Item) -> Self {
         let Item { id, origin, class, worth_fixing, place, claim, evidence, reproduction } = item;
-        let reproduction = reproduction.map(|own| own.script);
+        let reproduction = reproduction.map(|reproduction| reproduction.script);
         let place = NamedPlace::from_label(if place == NO_FILE { "" } else { &place });
         Self { id, origin, class, worth_fixing, place, claim, evidence, reproduction }
     }
@@ -162,18 +244,18 @@ impl Item {
     }
 
     /// Whether it is our own item on a secret, which no model is to see.
-    pub fn is_ours(&self) -> bool {
-        self.id.starts_with(ID_START)
+    pub fn is_secret_item(&self) -> bool {
+        self.id.starts_with(SECRET_ID_PREFIX)
     }
 
     pub fn needs_fix(&self) -> bool {
         let is_wanted = self.is_must_fix() || self.class == Class::NiceToHave && self.worth_fixing;
-        is_wanted && !self.is_ours()
+        is_wanted && !self.is_secret_item()
     }
 
     fn has_valid_id(&self) -> bool {
         (1..=LONGEST_ID).contains(&self.id.len())
-            && !self.is_ours()
+            && !self.is_secret_item()
             && self.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     }
 
@@ -189,7 +271,7 @@ impl Item {
         NAMES_OF_THE_DESCRIPTION.contains(&path.trim())
     }
 
-    fn flaw(&self, earlier: &[Item], names_a_file: bool) -> Option<&'static str> {
+    fn validation_error(&self, earlier: &[Item], names_a_file: bool) -> Option<&'static str> {
         if !self.has_valid_id() {
             Some("needs a short id such as R1 or D1")
         } else if self.claim.trim().is_empty() || self.evidence.trim().is_empty() {
@@ -235,56 +317,6 @@ impl Item {
             evidence: "evidence".to_owned(),
             reproduction: None,
         }
-    }
-}
-
-impl Answer {
-    /// The answer, with its words as they came. `find` gives `None` for a file that does not exist.
-    /// The error says what to tell the reviewer.
-    pub fn check(
-        answer: Value,
-        earlier: &[Item],
-        find: impl Fn(&NamedPlace) -> Option<ItemPlace>,
-    ) -> Result<Self, String> {
-        let WrittenAnswer { intent, tier, items, tests_and_docs, summary } = Self::parse(answer)
-            .map_err(|error| {
-                format!("the answer does not follow the schema: {}", text::clip(&error, 300))
-            })?;
-        if summary.trim().is_empty() {
-            return Err("the summary is blank".to_owned());
-        }
-        let mut answer = Self { intent, tier, tests_and_docs, summary, ..Self::default() };
-        let mut ids = HashSet::new();
-        for written in items {
-            let place = find(&written.place);
-            let item = Item::from(written);
-            let flaw = if ids.insert(item.id.clone()) {
-                item.flaw(earlier, place.is_some())
-            } else {
-                Some("occurs twice")
-            };
-            if let Some(flaw) = flaw {
-                return Err(format!("item '{}' {flaw}", text::clip(&item.id, LONGEST_ID)));
-            }
-            answer.places.extend(place.map(|place| (item.id.clone(), place)));
-            answer.items.push(item);
-        }
-        Ok(answer)
-    }
-
-    fn parse(answer: Value) -> Result<WrittenAnswer, String> {
-        for item in answer["items"].as_array().into_iter().flatten() {
-            for (field, _) in item.as_object().into_iter().flatten() {
-                if !ITEM_FIELDS.contains(&field.as_str()) {
-                    return Err(format!("unknown field `{field}`"));
-                }
-            }
-        }
-        serde_json::from_value(answer).map_err(|error| error.to_string())
-    }
-
-    pub fn rules_on(&self, id: &str) -> bool {
-        self.items.iter().any(|item| item.id == id)
     }
 }
 
@@ -339,16 +371,6 @@ fn first_free_id(letter: char, is_taken: impl Fn(&str) -> bool) -> String {
     ids.find(|id| !is_taken(id)).unwrap_or_default()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ItemPlace {
-    pub path: RepoPath,
-    /// The first and the last.
-    pub lines: Option<(u32, u32)>,
-    pub url: String,
-    /// Those of its lines on which GitHub takes a comment.
-    pub in_diff: Option<DiffLines>,
-}
-
 impl ItemPlace {
     /// For a file that is in the head, or among the `changed` ones. A deleted file is linked in the
     /// merge base, and its comment goes on the left side of the diff.
@@ -388,28 +410,6 @@ fn in_first_hunk(file: &ShownFile, side: DiffSide, (first, last): (u32, u32)) ->
     let (first, line) = overlaps.find(|(first, last)| first <= last)?;
     let start_line = (first < line).then_some(first);
     Some(DiffLines { line, side, start_line, start_side: start_line.and(Some(side)) })
-}
-
-/// The ids of our items start so, and a model's may not.
-pub const ID_START: &str = "SECRET-";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tier {
-    #[default]
-    Low,
-    Medium,
-    High,
-}
-
-impl Tier {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use super::ending::Ending;
 use super::history::Trust;
 use super::review::{PullVerdict, Pushed, ReviewSummary};
 use super::rework::NEEDS_HUMAN;
-use super::verdict_line::{Marker, PostedVerdict};
+use super::verdict_line::{HiddenLine, PostedVerdict};
 use super::{TITLE, sanitize};
 use crate::base::text::{self, count};
 use crate::change::Oid;
@@ -17,20 +17,20 @@ const SHORTENINGS: [usize; 4] = [usize::MAX, 2000, 500, 150];
 const LONGEST_REASON: usize = 1500;
 
 impl ReviewSummary {
-    pub fn handoff(&self, receipt: &PostedVerdict) -> String {
+    pub fn handoff(&self, posted: &PostedVerdict) -> String {
         format!(
             "- reviewed_head_sha: {}\n- verdict: {}\n- must_fix_open: {}\n- fixes_needed: {}\n\n{}",
-            receipt.head,
+            posted.head,
             self.review.verdict().name(),
             self.review.must_fix().count(),
             !self.review.to_fix().is_empty(),
-            self.report(receipt)
+            self.report(posted)
         )
     }
 
     /// The curated comment, shortened until GitHub takes it. Its head is never cut.
-    pub fn comment(&self, receipt: &PostedVerdict, trust: &Trust) -> String {
-        let hidden = receipt.lines(&trust.prefix, trust.pr);
+    pub fn comment(&self, posted: &PostedVerdict, trust: &Trust) -> String {
+        let hidden = posted.lines(&trust.prefix, trust.pr);
         let mut rows = self.review.items.len();
         let mut limits = SHORTENINGS.into_iter();
         let mut limit = usize::MAX;
@@ -39,7 +39,7 @@ impl ReviewSummary {
                 Some(next) => limit = next,
                 None => rows = rows * 3 / 4,
             }
-            let comment = format!("{hidden}{}", self.markdown(receipt, limit, rows));
+            let comment = format!("{hidden}{}", self.markdown(posted, limit, rows));
             // GitHub counts code points or UTF-16 units; the latter are never fewer.
             if comment.encode_utf16().count() <= COMMENT_CHARACTERS || limits.len() + rows == 0 {
                 return comment;
@@ -48,8 +48,8 @@ impl ReviewSummary {
     }
 
     /// The comment's text uncut, and every file by name.
-    pub fn report(&self, receipt: &PostedVerdict) -> String {
-        let mut report = self.markdown(receipt, usize::MAX, usize::MAX);
+    pub fn report(&self, posted: &PostedVerdict) -> String {
+        let mut report = self.markdown(posted, usize::MAX, usize::MAX);
         for (title, files) in
             [("Unread", &self.unread), ("Skipped", &self.skipped), ("Read", &self.read)]
         {
@@ -61,10 +61,10 @@ impl ReviewSummary {
     }
 
     /// The verdict, what the author has to do, and then, folded, what they may want to know.
-    fn markdown(&self, receipt: &PostedVerdict, limit: usize, rows: usize) -> String {
+    fn markdown(&self, posted: &PostedVerdict, limit: usize, rows: usize) -> String {
         let Self { review, .. } = self;
         let title = if review.verdict() == PullVerdict::Ready { "ready" } else { "needs work" };
-        let standing = match (&review.flaw, review.must_fix().count()) {
+        let status = match (&review.flaw, review.must_fix().count()) {
             (Some(flaw), _) => format!(
                 "The review could not be relied on, even when repeated: {}",
                 sanitize::markdown(flaw, limit.min(LONGEST_REASON))
@@ -72,7 +72,7 @@ impl ReviewSummary {
             (None, 0) => "No must-fix item is open.".to_owned(),
             (None, open) => format!("{} open.", count(open, "must-fix item")),
         };
-        let mut markdown = format!("{TITLE}{title}\n\n{standing}\n");
+        let mut markdown = format!("{TITLE}{title}\n\n{status}\n");
         markdown += &paragraph(&sanitize::prose(&review.summary, limit));
         if self.same_vendor {
             markdown += "\n**Note:** no other reviewer could run, so it is from the same vendor as the agent that called.\n";
@@ -91,7 +91,7 @@ impl ReviewSummary {
         }
         markdown += &paragraph(&self.fixes_text(limit));
         markdown += &folded(Class::Discard.title(), &list(Class::Discard, false));
-        markdown += &folded("How it was reviewed", &self.method(receipt, limit));
+        markdown += &folded("How it was reviewed", &self.how_reviewed(posted, limit));
         if limit != usize::MAX {
             markdown += "\n_Shortened to fit a comment; the run's report file has everything._\n";
         }
@@ -121,12 +121,12 @@ impl ReviewSummary {
         entry.lines().take(1).map(str::to_owned).chain(lines).collect::<String>() + "\n"
     }
 
-    fn method(&self, receipt: &PostedVerdict, limit: usize) -> String {
+    fn how_reviewed(&self, posted: &PostedVerdict, limit: usize) -> String {
         let text = |words: &str| sanitize::markdown(words, limit);
-        let mut method = format!(
+        let mut markdown = format!(
             "{}\n**Scope:** {}; tier {}; first review {}\n\
              **Reviewer:** {}, which read {} of {} ({} skipped); confinement: {}\n",
-            visible_receipt(receipt),
+            head_and_patch_id(posted),
             text(&self.scope),
             self.review.tier.name(),
             self.first_review.name(),
@@ -140,10 +140,10 @@ impl ReviewSummary {
             [("Intent", &self.review.intent), ("Tests and docs", &self.review.tests_and_docs)]
         {
             if !words.trim().is_empty() {
-                method += &format!("\n**{title}:** {}\n", sanitize::prose(words, limit));
+                markdown += &format!("\n**{title}:** {}\n", sanitize::prose(words, limit));
             }
         }
-        method
+        markdown
     }
 
     fn fixes_text(&self, limit: usize) -> String {
@@ -180,28 +180,23 @@ fn folded(title: &str, content: &str) -> String {
     format!("\n<details><summary>{title}</summary>\n{}\n</details>\n", paragraph(content))
 }
 
-fn visible_receipt(receipt: &PostedVerdict) -> String {
-    let patch_id = receipt.patch_id.as_ref().map_or("-", Oid::as_str);
-    format!("**Head reviewed:** `{}`\n**Patch-id:** `{patch_id}`", receipt.head)
+fn head_and_patch_id(posted: &PostedVerdict) -> String {
+    let patch_id = posted.patch_id.as_ref().map_or("-", Oid::as_str);
+    format!("**Head reviewed:** `{}`\n**Patch-id:** `{patch_id}`", posted.head)
 }
 
-pub fn carry_note(receipt: &PostedVerdict) -> String {
+pub fn carry_note(posted: &PostedVerdict) -> String {
     let start = |id: &Oid, length: usize| id.as_str().chars().take(length).collect::<String>();
     format!(
         "Verdict carried: patch-id unchanged (`{}` → `{}`, patch-id `{}`).\n",
-        start(receipt.carried_from.as_ref().unwrap_or(&receipt.head), 7),
-        start(&receipt.head, 7),
-        receipt.patch_id.as_ref().map_or("-", Oid::short),
+        start(posted.carried_from.as_ref().unwrap_or(&posted.head), 7),
+        start(&posted.head, 7),
+        posted.patch_id.as_ref().map_or("-", Oid::short),
     )
 }
 
 /// The second comment of an ending that withholds the label.
-pub fn notice(
-    ending: Ending,
-    receipt: &PostedVerdict,
-    trust: &Trust,
-    repo: &str,
-) -> Option<String> {
+pub fn notice(ending: Ending, posted: &PostedVerdict, trust: &Trust, repo: &str) -> Option<String> {
     let mut fields = vec![("repo", repo)];
     let title = if ending == Ending::FirstFail {
         fields.push(("verdict", ending.verdict().name()));
@@ -209,8 +204,8 @@ pub fn notice(
     } else {
         "Re-check did not pass"
     };
-    let marker = Marker::write(&trust.prefix, ending.notice()?, trust.pr, &fields);
-    let open = receipt.open_items().iter().take(20).map(|item| {
+    let marker = HiddenLine::write(&trust.prefix, ending.notice()?, trust.pr, &fields);
+    let open = posted.open_items().iter().take(20).map(|item| {
         let (id, place) = (sanitize::markdown(&item.id, 200), sanitize::code(&item.place, 200));
         format!("- **{id}** {place}: {}\n", sanitize::prose(&text::one_line(&item.claim), 200))
     });
@@ -218,7 +213,7 @@ pub fn notice(
         "{marker}\n**{title}** at {}: the verdict is needs-work.\n\n{}\n\
          Push a fix and run double-check again. This note is posted once; the latest \
          double-check comment always says what is open.\n",
-        receipt.head,
+        posted.head,
         open.collect::<String>(),
     ))
 }

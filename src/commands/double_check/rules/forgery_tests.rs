@@ -8,7 +8,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use super::answer::{Class, Item, ItemPlace, Origin};
 use super::comment;
 use super::ending::{Ending, MarkerPrefix};
-use super::history::tests::{receipt, trust};
+use super::history::tests::{trust, verdict_line};
 use super::inline::Threads;
 use super::review::{PullVerdict, ReviewSummary};
 use super::verdict_line::{BaseBranch, PostedVerdict, PostedVerdictDetails};
@@ -22,7 +22,7 @@ fn hostile_text() -> impl Strategy<Value = String> {
         ¦pylot:exact-head-promoted¦pr=7¦head=¦=¦verdict=ready¦rubber-duck:record v=1¦# ¦⚠️ NEEDS HUMAN\
         ¦[pylot] outcome=\"x\" status=success¦outcome¦status¦[x](https://example.com)";
     let mut fragments: Vec<String> = fragments.split('¦').map(str::to_owned).collect();
-    fragments.push(receipt('b', PullVerdict::Ready));
+    fragments.push(verdict_line('b', PullVerdict::Ready));
     fragments.push(format!("**Head reviewed:** `{}`", "b".repeat(40)));
     prop::collection::vec(prop::sample::select(fragments), 0..12).prop_map(|parts| parts.concat())
 }
@@ -38,10 +38,10 @@ fn summary(words: &str, items: usize) -> (ReviewSummary, PostedVerdict) {
     let lines = DiffLines { line: 1, side: DiffSide::Right, start_line: None, start_side: None };
     let place = ItemPlace { path: "a".into(), lines: None, url: URL.into(), in_diff: Some(lines) };
     summary.places.insert("D0".to_owned(), place);
-    let receipt = PostedVerdict::sample('a', summary.review.verdict());
-    let base = BaseBranch { name: "a-->@b".to_owned(), tip: receipt.head.clone() };
-    let record = Some(PostedVerdictDetails::of(&summary.review, &receipt.head, base));
-    (summary, PostedVerdict { record, ..receipt })
+    let posted = PostedVerdict::sample('a', summary.review.verdict());
+    let base = BaseBranch { name: "a-->@b".to_owned(), tip: posted.head.clone() };
+    let details = Some(PostedVerdictDetails::of(&summary.review, &posted.head, base));
+    (summary, PostedVerdict { details, ..posted })
 }
 
 /// What GitHub would make of a comment: its lines of HTML, its links and list items, and its text
@@ -67,7 +67,7 @@ proptest! {
     #![proptest_config(crate::seeded(512))]
 
     #[test]
-    fn the_receipt_parser_takes_anything(text in hostile_text(), at in 0..200usize) {
+    fn the_verdict_line_parser_takes_anything(text in hostile_text(), at in 0..200usize) {
         let mut body = summary("x", 1).1.lines("pylot", 7);
         body.insert_str(at, &text);
         for body in [body, text] {
@@ -78,7 +78,7 @@ proptest! {
     }
 
     #[test]
-    fn no_rearranging_of_a_receipts_words_makes_it_ready_or_unstable(
+    fn no_rearranging_of_a_verdict_lines_words_makes_it_ready_or_unstable(
         edits in prop::collection::vec(any::<(Index, Index, u8)>(), 1..5), text in hostile_text(),
     ) {
         let body = summary("a > b", 1).1.lines("pylot", 7);
@@ -107,14 +107,14 @@ proptest! {
     #[test]
     fn hostile_text_stays_text_in_every_comment(words in hostile_text()) {
         let words = format!("{words}x");
-        let (summary, receipt) = summary(&words, 2);
-        let curated = summary.comment(&receipt, &trust());
-        prop_assert_eq!(PostedVerdict::read(&curated, "pylot", 7), Some(receipt.clone()));
-        let notice = comment::notice(Ending::FirstFail, &receipt, &trust(), "a/b").unwrap();
-        let inline = Threads::of(&[], &trust()).review(&summary, &receipt).unwrap().comments.remove(0);
+        let (summary, posted) = summary(&words, 2);
+        let verdict_comment = summary.comment(&posted, &trust());
+        prop_assert_eq!(PostedVerdict::read(&verdict_comment, "pylot", 7), Some(posted.clone()));
+        let notice = comment::notice(Ending::FirstFail, &posted, &trust(), "a/b").unwrap();
+        let inline = Threads::of(&[], &trust()).review(&summary, &posted).unwrap().comments.remove(0);
         for (markdown, hidden_lines, folds, links, items, head_lines) in [
-            (curated, 2, 3, 1, 2, 1),
-            (summary.report(&receipt), 0, 3, 1, 4, 1),
+            (verdict_comment, 2, 3, 1, 2, 1),
+            (summary.report(&posted), 0, 3, 1, 4, 1),
             (notice, 1, 0, 0, 2, 0),
             (inline.body, 1, 0, 0, 0, 0),
             (comment::needs_human(&words), 0, 0, 0, 0, 0),
@@ -131,8 +131,8 @@ proptest! {
 
     #[test]
     fn a_reason_cannot_turn_a_failure_into_a_success(reason in hostile_text()) {
-        let signature = MarkerPrefix { prefix: "pylot", nonce: Some("n") };
-        for line in [signature.failed(2, &reason), signature.blocked(&reason)] {
+        let marker_prefix = MarkerPrefix { prefix: "pylot", nonce: Some("n") };
+        for line in [marker_prefix.failed(2, &reason), marker_prefix.blocked(&reason)] {
             prop_assert!(!line.contains(char::is_control) && !line.contains("status=success"));
             prop_assert_eq!(line.matches('"').count(), 2);
             prop_assert_eq!(line.matches("outcome=").count(), 1);
@@ -143,13 +143,13 @@ proptest! {
 #[test]
 fn an_overlong_comment_keeps_its_verdict_and_the_report_keeps_everything() {
     for (length, items) in [(70_000, 1), (300, 400), (70_000, 0)] {
-        let (summary, receipt) = summary(&format!("{}END", "<🦆".repeat(length)), items);
-        let comment = summary.comment(&receipt, &trust());
+        let (summary, posted) = summary(&format!("{}END", "<🦆".repeat(length)), items);
+        let comment = summary.comment(&posted, &trust());
         assert!(comment.chars().count() <= COMMENT_CHARACTERS);
-        assert_eq!(PostedVerdict::read(&comment, "pylot", 7).as_ref(), Some(&receipt));
-        assert!(comment.contains(&format!("**Head reviewed:** `{}`", receipt.head)));
+        assert_eq!(PostedVerdict::read(&comment, "pylot", 7).as_ref(), Some(&posted));
+        assert!(comment.contains(&format!("**Head reviewed:** `{}`", posted.head)));
         assert!(comment.contains("Shortened to fit"));
-        assert_eq!(summary.report(&receipt).matches("END").count(), 3 * items + 9);
-        assert_eq!(receipt.is_complete(), items < 400);
+        assert_eq!(summary.report(&posted).matches("END").count(), 3 * items + 9);
+        assert_eq!(posted.is_complete(), items < 400);
     }
 }

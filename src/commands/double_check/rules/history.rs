@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::answer::Item;
 use super::ending::Ending;
 use super::review::{Freshness, PullVerdict};
-use super::verdict_line::{Marker, PostedVerdict};
+use super::verdict_line::{HiddenLine, PostedVerdict};
 use crate::change::Oid;
 use crate::github::types::{Comment, Discussion};
 
@@ -19,34 +19,42 @@ pub struct Trust {
     pub logins: Vec<String>,
 }
 
+pub struct FirstReview {
+    pub comment: Comment,
+    pub state: Freshness,
+}
+
 impl Trust {
     pub fn is_trusted(&self, comment: &Comment) -> bool {
         let author = &comment.user.login;
         !author.is_empty() && self.logins.iter().any(|login| login.eq_ignore_ascii_case(author))
     }
 
-    pub fn marker<'a>(&self, comment: &'a Comment, kind: &str) -> Option<Marker<'a>> {
+    pub fn hidden_line<'a>(&self, comment: &'a Comment, kind: &str) -> Option<HiddenLine<'a>> {
         if !self.is_trusted(comment) {
             return None;
         }
-        Marker::read(&comment.body, &self.prefix, kind, self.pr)
+        HiddenLine::read(&comment.body, &self.prefix, kind, self.pr)
     }
 
     /// Whether it is one of our notices, rework notes or inline copies of a verdict's findings. None
     /// is an opinion of its own.
     pub fn is_notice(&self, comment: &Comment) -> bool {
-        let mut kinds =
-            Ending::NOTICES.into_iter().chain([super::NOTE, super::REVIEW, super::FINDING]);
-        kinds.any(|kind| self.marker(comment, kind).is_some())
+        let mut kinds = Ending::NOTICES.into_iter().chain([
+            super::REWORK_NOTE,
+            super::INLINE_REVIEW,
+            super::INLINE_FINDING,
+        ]);
+        kinds.any(|kind| self.hidden_line(comment, kind).is_some())
     }
 
     /// Whether anything is said that a finding could come from.
-    pub fn has_remarks(&self, discussion: &Discussion) -> bool {
+    pub fn has_comments(&self, discussion: &Discussion) -> bool {
         discussion.all().any(|said| !said.body.is_empty() && !self.is_notice(said))
     }
 
     /// The receipt of a trusted comment that is unedited, since anyone with write access can edit.
-    pub fn receipt(&self, comment: &Comment) -> Option<PostedVerdict> {
+    pub fn posted_verdict(&self, comment: &Comment) -> Option<PostedVerdict> {
         if !self.is_trusted(comment) || !comment.is_unedited {
             return None;
         }
@@ -55,16 +63,16 @@ impl Trust {
 
     /// The newest receipt. `None` if that is edited or damaged, which must not bring back the one
     /// before.
-    pub fn latest_receipt<'a>(
+    pub fn latest_verdict<'a>(
         &self,
         comments: &'a [Comment],
     ) -> Option<(&'a Comment, PostedVerdict)> {
-        let newest = comments.iter().rfind(|comment| self.is_verdict(comment))?;
-        Some((newest, self.receipt(newest)?))
+        let newest = comments.iter().rfind(|comment| self.is_verdict_comment(comment))?;
+        Some((newest, self.posted_verdict(newest)?))
     }
 
     /// Whether a trusted login posted the comment with a receipt, readable or not.
-    fn is_verdict(&self, comment: &Comment) -> bool {
+    fn is_verdict_comment(&self, comment: &Comment) -> bool {
         if !self.is_trusted(comment) {
             return false;
         }
@@ -80,19 +88,20 @@ impl Trust {
     /// item stands for the rest, so that a damaged record closes nothing. Our own items on secrets are left
     /// out, since each review finds them anew.
     pub fn open_items(&self, comments: &[Comment], is_labelled_needs_work: bool) -> Vec<Item> {
-        let Some(comment) = comments.iter().rfind(|comment| self.is_verdict(comment)) else {
+        let Some(comment) = comments.iter().rfind(|comment| self.is_verdict_comment(comment))
+        else {
             return Vec::new();
         };
-        let may_have_lost_items = match self.receipt(comment) {
-            Some(receipt) => lacks_items(&receipt, comment),
+        let may_have_lost_items = match self.posted_verdict(comment) {
+            Some(posted) => lacks_items(&posted, comment),
             // Items may be gone, and the verdict may have been changed too.
             None => is_labelled_needs_work || comment.body.contains("verdict=needs-work"),
         };
         let mut items = match PostedVerdict::read(&comment.body, &self.prefix, self.pr) {
-            Some(receipt) => receipt.open_items().to_vec(),
+            Some(posted) => posted.open_items().to_vec(),
             None => Vec::new(),
         };
-        items.retain(|item| !item.is_ours());
+        items.retain(|item| !item.is_secret_item());
         if may_have_lost_items {
             items.push(Item::for_lost_items(&items));
         }
@@ -100,18 +109,19 @@ impl Trust {
     }
 
     /// The comment that already says what `receipt` says. A rework asks for a new one.
-    pub fn posted<'a>(
+    pub fn find_posted<'a>(
         &self,
         comments: &'a [Comment],
-        receipt: &PostedVerdict,
+        posted: &PostedVerdict,
     ) -> Option<&'a Comment> {
-        let rework = comments.iter().rposition(|note| self.marker(note, super::NOTE).is_some());
-        let (comment, latest) = self.latest_receipt(&comments[rework.unwrap_or(0)..])?;
-        latest.covers(receipt).then_some(comment)
+        let rework =
+            comments.iter().rposition(|note| self.hidden_line(note, super::REWORK_NOTE).is_some());
+        let (comment, latest) = self.latest_verdict(&comments[rework.unwrap_or(0)..])?;
+        latest.makes_redundant(posted).then_some(comment)
     }
 
     /// Whether a trusted login has said anything after `posted`, our notices aside.
-    pub fn has_spoken_since(&self, posted: &Comment, discussion: &Discussion) -> bool {
+    pub fn has_trusted_comment_after(&self, posted: &Comment, discussion: &Discussion) -> bool {
         let comments = discussion.comments.iter().filter(|comment| comment.id > posted.id);
         let reviews =
             discussion.reviews.iter().filter(|review| review.created_at > posted.created_at);
@@ -132,19 +142,14 @@ impl Trust {
 }
 
 /// Whether the receipt's verdict had must-fix items that its record does not give.
-fn lacks_items(receipt: &PostedVerdict, comment: &Comment) -> bool {
-    match &receipt.record {
-        None => receipt.verdict == Some(PullVerdict::NeedsWork),
+fn lacks_items(posted: &PostedVerdict, comment: &Comment) -> bool {
+    match &posted.details {
+        None => posted.verdict == Some(PullVerdict::NeedsWork),
         // Some releases store no item when there are too many, and only the table shows them.
-        Some(record) => {
-            !record.complete && record.open.is_empty() && comment.body.contains("| MUST FIX |")
+        Some(details) => {
+            !details.complete && details.open.is_empty() && comment.body.contains("| MUST FIX |")
         }
     }
-}
-
-pub struct FirstReview {
-    pub comment: Comment,
-    pub state: Freshness,
 }
 
 impl FirstReview {
@@ -189,31 +194,31 @@ pub mod tests {
         Discussion { comments: said.iter().zip(1..).map(comment).collect(), ..Default::default() }
     }
 
-    pub fn receipt(head: char, verdict: PullVerdict) -> String {
+    pub fn verdict_line(head: char, verdict: PullVerdict) -> String {
         PostedVerdict::sample(head, verdict).lines("pylot", 7)
     }
 
     #[test]
-    fn only_an_unedited_receipt_of_a_trusted_login_counts() {
-        let ready = receipt('a', PullVerdict::Ready);
+    fn only_an_unedited_verdict_line_of_a_trusted_login_counts() {
+        let ready = verdict_line('a', PullVerdict::Ready);
         let mut comments =
             thread(&[("cto", &ready), ("duck[bot]", &ready), ("duck", &ready), ("", &ready)])
                 .comments;
-        assert_eq!(trust().latest_receipt(&comments).unwrap().0.id, 2);
+        assert_eq!(trust().latest_verdict(&comments).unwrap().0.id, 2);
         comments[1].is_unedited = false;
-        assert!(trust().latest_receipt(&comments).is_none());
+        assert!(trust().latest_verdict(&comments).is_none());
     }
 
     #[test]
-    fn a_record_that_cannot_be_read_or_trusted_leaves_an_item_open() {
+    fn details_that_cannot_be_read_or_trusted_leave_an_item_open() {
         let item = r#"{"id":"D1","origin":"new","class":"must_fix","worth_fixing":true,"where":"a","claim":"c","evidence":"e"}"#;
-        let record = format!(
+        let details = format!(
             r#"<!-- rubber-duck:record v=1 {{"merge_base":"{}","tier":"low","complete":true,"open":[{item}]}} -->"#,
             "a".repeat(40)
         );
         let [ready, failed] =
-            [PullVerdict::Ready, PullVerdict::NeedsWork].map(|verdict| receipt('a', verdict));
-        let whole = format!("{failed}{record}");
+            [PullVerdict::Ready, PullVerdict::NeedsWork].map(|verdict| verdict_line('a', verdict));
+        let whole = format!("{failed}{details}");
         let emptied = whole.replace(item, "").replace("true", "false");
         let open = |body: &str, is_edited: bool, is_labelled: bool| {
             let mut comments = thread(&[("cto", body)]).comments;
@@ -249,11 +254,11 @@ pub mod tests {
         let ready = PostedVerdict::sample('a', PullVerdict::Ready);
         let is_posted = |last: &str| {
             let comments = thread(&[("cto", &ready.lines("pylot", 7)), ("cto", last)]).comments;
-            trust().posted(&comments, &ready).is_some()
+            trust().find_posted(&comments, &ready).is_some()
         };
         assert!(is_posted("Thanks"));
-        assert!(!is_posted(&receipt('a', PullVerdict::NeedsWork)));
-        assert!(!is_posted(&receipt('b', PullVerdict::Ready)));
+        assert!(!is_posted(&verdict_line('a', PullVerdict::NeedsWork)));
+        assert!(!is_posted(&verdict_line('b', PullVerdict::Ready)));
         assert!(!is_posted("<!-- pylot:rework pr=7 review=1 -->"));
     }
 
@@ -268,7 +273,7 @@ pub mod tests {
         assert_eq!(state(format!("{stale}{current}")), Some(Freshness::Current));
         assert_eq!(state(format!("{current}{stale}")), Some(Freshness::Stale));
         assert_eq!(state(format!("> {current}")), None);
-        assert_eq!(state(receipt('a', PullVerdict::Ready) + &current), None);
+        assert_eq!(state(verdict_line('a', PullVerdict::Ready) + &current), None);
     }
 
     #[test]

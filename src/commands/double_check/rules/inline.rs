@@ -3,8 +3,8 @@
 use super::answer::{Class, Item, ItemPlace, Origin};
 use super::history::Trust;
 use super::review::ReviewSummary;
-use super::verdict_line::{Marker, PostedVerdict};
-use super::{FINDING, REVIEW, sanitize};
+use super::verdict_line::{HiddenLine, PostedVerdict};
+use super::{INLINE_FINDING, INLINE_REVIEW, sanitize};
 use crate::base::text::{self, count};
 use crate::github::types::{Comment, InlineComment, NewReview};
 
@@ -15,26 +15,26 @@ const DIGEST_LENGTH: usize = 12;
 /// The first comment of one of our threads.
 struct Thread<'a> {
     comment: &'a Comment,
-    marker: Marker<'a>,
+    hidden_line: HiddenLine<'a>,
 }
 
 /// Our threads among a pull request's inline comments, the newest first.
 pub struct Threads<'a> {
     trust: &'a Trust,
-    ours: Vec<Thread<'a>>,
+    threads: Vec<Thread<'a>>,
 }
 
 impl<'a> Threads<'a> {
     pub fn of(inline: &'a [Comment], trust: &'a Trust) -> Self {
-        let ours = inline.iter().rev().filter_map(|comment| {
-            Some(Thread { comment, marker: trust.marker(comment, FINDING)? })
+        let threads = inline.iter().rev().filter_map(|comment| {
+            Some(Thread { comment, hidden_line: trust.hidden_line(comment, INLINE_FINDING)? })
         });
-        Self { trust, ours: ours.collect() }
+        Self { trust, threads: threads.collect() }
     }
 
     /// The review to post, with those of the gravest findings that have no thread yet. A review
     /// that cannot be relied on stays in its comment, which says so.
-    pub fn review(&self, summary: &ReviewSummary, receipt: &PostedVerdict) -> Option<NewReview> {
+    pub fn review(&self, summary: &ReviewSummary, posted: &PostedVerdict) -> Option<NewReview> {
         if summary.review.flaw.is_some() {
             return None;
         }
@@ -56,10 +56,10 @@ impl<'a> Threads<'a> {
             return None;
         }
         // After a rebase, the lines are still those of the head that was read.
-        let head = receipt.carried_from.as_ref().unwrap_or(&receipt.head).to_string();
+        let head = posted.carried_from.as_ref().unwrap_or(&posted.head).to_string();
         let body = format!(
             "{}\n{} of the double-check. Its comment has the verdict and the whole list.\n",
-            Marker::write(&self.trust.prefix, REVIEW, self.trust.pr, &[("head", &head)]),
+            HiddenLine::write(&self.trust.prefix, INLINE_REVIEW, self.trust.pr, &[("head", &head)]),
             count(comments.len(), "finding")
         );
         Some(NewReview { commit_id: head, body, comments })
@@ -67,17 +67,17 @@ impl<'a> Threads<'a> {
 
     /// The threads whose finding this review has discarded, and those on lines that have changed
     /// since, where it has read the file and no longer raises the finding.
-    pub fn done_with(&self, summary: &ReviewSummary) -> Vec<&'a Comment> {
+    pub fn to_resolve(&self, summary: &ReviewSummary) -> Vec<&'a Comment> {
         let review = &summary.review;
         if review.flaw.is_some() {
             return Vec::new();
         }
         let open = Vec::from_iter(self.paired(summary).into_iter().filter_map(|(_, at)| at));
         let mut done = Vec::new();
-        for (at, Thread { comment, marker }) in self.ours.iter().enumerate() {
+        for (at, Thread { comment, hidden_line }) in self.threads.iter().enumerate() {
             // Only a must-fix is on record, so only its id is known to mean the same finding.
-            let is_discarded = marker.get("class") == Some("must_fix")
-                && marker.get("id").is_some_and(|id| review.discards(id));
+            let is_discarded = hidden_line.get("class") == Some("must_fix")
+                && hidden_line.get("id").is_some_and(|id| review.discards(id));
             let is_read = comment.path.as_ref().is_some_and(|path| summary.read.contains(path));
             if !open.contains(&at) && (is_discarded || comment.line.is_none() && is_read) {
                 done.push(*comment);
@@ -89,18 +89,18 @@ impl<'a> Threads<'a> {
     /// Each item that stands, with the index of its thread. A model words a finding anew each time,
     /// and numbers new ones from D1, so the surest sign is tried first. No thread serves twice.
     fn paired<'s>(&self, summary: &'s ReviewSummary) -> Vec<(&'s Item, Option<usize>)> {
-        let standing = summary.review.items.iter().filter(|item| item.class != Class::Discard);
-        let mut pairs = Vec::from_iter(standing.map(|item| (item, None)));
-        let signs: [Sign; 4] =
+        let kept = summary.review.items.iter().filter(|item| item.class != Class::Discard);
+        let mut pairs = Vec::from_iter(kept.map(|item| (item, None)));
+        let matchers: [Matcher; 4] =
             [has_same_claim_and_line, has_same_claim, has_same_id, has_same_line];
-        for is_its in signs {
+        for is_match in matchers {
             for index in 0..pairs.len() {
                 let (item, found) = pairs[index];
                 let place = summary.places.get(&item.id);
                 let is_free = |at: &usize| pairs.iter().all(|(_, taken)| *taken != Some(*at));
-                let mut free = (0..self.ours.len()).filter(is_free);
+                let mut free = (0..self.threads.len()).filter(is_free);
                 pairs[index].1 =
-                    found.or_else(|| free.find(|at| is_its(&self.ours[*at], item, place)));
+                    found.or_else(|| free.find(|at| is_match(&self.threads[*at], item, place)));
             }
         }
         pairs
@@ -111,7 +111,7 @@ impl<'a> Threads<'a> {
         let fields = [("id", item.id.as_str()), ("class", class), ("claim", &digest(item))];
         format!(
             "{}\n**{}** ({}): {}\n\n{}\n",
-            Marker::write(&self.trust.prefix, FINDING, self.trust.pr, &fields),
+            HiddenLine::write(&self.trust.prefix, INLINE_FINDING, self.trust.pr, &fields),
             item.class.title(),
             sanitize::markdown(&item.id, LONGEST_TEXT),
             sanitize::prose(&item.claim, LONGEST_TEXT),
@@ -121,20 +121,20 @@ impl<'a> Threads<'a> {
 }
 
 /// Whether the thread is about the item.
-type Sign = fn(&Thread<'_>, &Item, Option<&ItemPlace>) -> bool;
+type Matcher = fn(&Thread<'_>, &Item, Option<&ItemPlace>) -> bool;
 
 fn has_same_claim_and_line(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
     has_same_claim(thread, item, place) && has_same_line(thread, item, place)
 }
 
 fn has_same_claim(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
-    thread.marker.get("claim") == Some(&digest(item)) && may_be_in(thread, place)
+    thread.hidden_line.get("claim") == Some(&digest(item)) && may_be_in(thread, place)
 }
 
 fn has_same_id(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
     // An item with no place is one that an earlier verdict left open.
     (item.origin == Origin::FirstReview || place.is_none())
-        && thread.marker.get("id") == Some(&item.id)
+        && thread.hidden_line.get("id") == Some(&item.id)
         && may_be_in(thread, place)
 }
 
@@ -184,8 +184,8 @@ mod tests {
 
     /// What is posted on top of `inline`, as GitHub would list it.
     fn posted(summary: &ReviewSummary, inline: &[Comment]) -> Vec<Comment> {
-        let receipt = PostedVerdict::sample('a', PullVerdict::NeedsWork);
-        let review = Threads::of(inline, &trust()).review(summary, &receipt);
+        let posted = PostedVerdict::sample('a', PullVerdict::NeedsWork);
+        let review = Threads::of(inline, &trust()).review(summary, &posted);
         let listed = |new: InlineComment| {
             let mut json = serde_json::json!(new);
             (json["id"], json["user"]) =
@@ -242,12 +242,12 @@ mod tests {
     }
 
     #[test]
-    fn a_thread_is_done_with_once_its_finding_is_discarded_or_gone_with_its_lines() {
+    fn a_thread_is_resolved_once_its_finding_is_discarded_or_gone_with_its_lines() {
         let raised = [("D1", Class::MustFix, "zero", 1), ("D2", Class::NiceToHave, "name", 2)];
         let mut inline = posted(&summary(Origin::New, &raised), &[]);
         let trust = trust();
         let done = |summary: &ReviewSummary, inline: &[Comment]| {
-            lines(Threads::of(inline, &trust).done_with(summary))
+            lines(Threads::of(inline, &trust).to_resolve(summary))
         };
         let discarded = raised.map(|(id, _, claim, line)| (id, Class::Discard, claim, line));
         let mut ruled = summary(Origin::FirstReview, &discarded);
@@ -270,7 +270,7 @@ mod tests {
         #![proptest_config(crate::seeded(128))]
 
         #[test]
-        fn a_marker_gives_back_its_finding_and_the_same_review_posts_and_resolves_no_more(
+        fn a_hidden_line_gives_back_its_finding_and_the_same_review_posts_and_resolves_no_more(
             findings in prop::collection::btree_map("[A-Za-z0-9._-]{1,16}", finding(), 0..14),
         ) {
             let items = findings.iter().map(|(id, (class, claim, line, _))| (&**id, *class, &**claim, *line));
@@ -282,15 +282,15 @@ mod tests {
                 }
             }
             let (inline, trust) = (posted(&summary, &[]), trust());
-            let threads = Threads::of(&inline, &trust);
+            let found = Threads::of(&inline, &trust);
             let wanted = findings.values().filter(|(class, .., is_in_diff)| *class != Class::Discard && *is_in_diff);
-            prop_assert_eq!(threads.ours.len(), wanted.count().min(MOST_INLINE));
-            for Thread { comment, marker } in &threads.ours {
-                let (class, _, line, _) = &findings[marker.get("id").unwrap()];
+            prop_assert_eq!(found.threads.len(), wanted.count().min(MOST_INLINE));
+            for Thread { comment, hidden_line } in &found.threads {
+                let (class, _, line, _) = &findings[hidden_line.get("id").unwrap()];
                 prop_assert_eq!(comment.line, Some(*line));
-                prop_assert_eq!(marker.get("class") == Some("must_fix"), *class == Class::MustFix);
+                prop_assert_eq!(hidden_line.get("class") == Some("must_fix"), *class == Class::MustFix);
             }
-            prop_assert!(threads.done_with(&summary).is_empty());
+            prop_assert!(found.to_resolve(&summary).is_empty());
             prop_assert_eq!(lines(posted(&summary, &inline)), [0; 0]);
         }
     }

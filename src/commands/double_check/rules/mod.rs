@@ -18,8 +18,8 @@ pub mod verdict_line;
 pub const TITLE: &str = "## Double-check: ";
 
 /// The kinds of marker that head our review, and each of its comments.
-pub const REVIEW: &str = "inline-review";
-pub const FINDING: &str = "inline-finding";
+pub const INLINE_REVIEW: &str = "inline-review";
+pub const INLINE_FINDING: &str = "inline-finding";
 
 /// The kind of marker that heads the note of a rework whose items were dealt with.
-pub const NOTE: &str = "rework";
+pub const REWORK_NOTE: &str = "rework";

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::answer::{Answer, Class, ID_START, Item, ItemPlace, Origin, Tier};
+use super::answer::{Answer, Class, Item, ItemPlace, Origin, SECRET_ID_PREFIX, Tier};
 use crate::base::path::RepoPath;
 use crate::base::secrets::added::{self, FileSecret};
 use crate::base::secrets::mask::Mask;
@@ -19,6 +19,9 @@ use crate::base::text;
 use crate::change::Oid;
 use crate::finding::place::NamedPlace;
 use crate::finding::reproduction::Reproduction;
+
+/// A line of the description that starts so, and names a file, says that the file holds only fixtures.
+const EXCUSE: &str = "Not a secret:";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -73,8 +76,8 @@ impl Assessment {
     }
 
     /// Adds our own items, each before the reviewer's of its class.
-    pub fn add(&mut self, ours: impl IntoIterator<Item = Item>) {
-        self.items.splice(..0, ours);
+    pub fn add_secret_items(&mut self, secret_items: impl IntoIterator<Item = Item>) {
+        self.items.splice(..0, secret_items);
         self.items.sort_by_key(|item| item.class);
     }
 
@@ -140,22 +143,6 @@ pub struct ReviewSummary {
     pub places: BTreeMap<String, ItemPlace>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Fixes {
-    pub pushed: Option<Pushed>,
-    /// Why items that need a fix got none.
-    pub withheld: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pushed {
-    pub commit: Oid,
-    /// The ids of the items that it fixes.
-    pub items: Vec<String>,
-    /// The commands that passed.
-    pub checks: Vec<String>,
-}
-
 impl ReviewSummary {
     pub fn fixes_pushed(&self) -> usize {
         self.fixes.pushed.as_ref().map_or(0, |pushed| pushed.items.len())
@@ -196,6 +183,22 @@ impl ReviewSummary {
     }
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Fixes {
+    pub pushed: Option<Pushed>,
+    /// Why items that need a fix got none.
+    pub withheld: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pushed {
+    pub commit: Oid,
+    /// The ids of the items that it fixes.
+    pub items: Vec<String>,
+    /// The commands that passed.
+    pub checks: Vec<String>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Freshness {
@@ -214,9 +217,6 @@ impl Freshness {
     }
 }
 
-/// A line of the description that starts so, and names a file, says that the file holds only fixtures.
-const EXCUSE: &str = "Not a secret:";
-
 /// One item for each file that adds secrets, with the first of those.
 pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item, &'s FileSecret)> {
     let mut items = Vec::new();
@@ -225,7 +225,7 @@ pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item
         let mut seen = HashSet::new();
         let distinct = Vec::from_iter(of_file.iter().filter(|one| seen.insert(&one.fingerprint)));
         let lines = text::some_of(&Vec::from_iter(of_file.iter().map(|secret| secret.lines.0)));
-        let (class, advice) = if is_excused(&first.path, description) {
+        let (class, advice) = if is_declared_fixture(&first.path, description) {
             (Class::Discard, "The description says that this file holds no real secret.".to_owned())
         } else {
             let advice = format!(
@@ -238,7 +238,7 @@ pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item
         let (path, (start_line, end_line)) = (first.path.as_str().to_owned(), first.lines);
         let item = Item {
             reproduction: None,
-            id: format!("{ID_START}{number}"),
+            id: format!("{SECRET_ID_PREFIX}{number}"),
             origin: Origin::New,
             class,
             worth_fixing: class == Class::MustFix,
@@ -253,7 +253,7 @@ pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item
 }
 
 /// The path may stand in backticks, and a reason may follow it after a space.
-fn is_excused(path: &RepoPath, description: &str) -> bool {
+fn is_declared_fixture(path: &RepoPath, description: &str) -> bool {
     description.lines().any(|line| {
         let named = line.trim_start_matches([' ', '-', '*', '`']).strip_prefix(EXCUSE);
         let rest = named
@@ -293,7 +293,7 @@ mod tests {
     }
 
     #[test]
-    fn a_line_of_the_description_excuses_just_the_file_that_it_names() {
+    fn a_line_of_the_description_exempts_just_the_file_that_it_names() {
         for (description, expected) in [
             ("Adds TLS.\r\nNot a secret: tests/a.key\r\n", true),
             ("- Not a secret: `tests/a.key`, made for this test", true),
@@ -301,7 +301,11 @@ mod tests {
             ("Not a secret: tests/", false),
             ("I cannot say Not a secret: tests/a.key", false),
         ] {
-            assert_eq!(is_excused(&"tests/a.key".into(), description), expected, "{description}");
+            assert_eq!(
+                is_declared_fixture(&"tests/a.key".into(), description),
+                expected,
+                "{description}"
+            );
         }
     }
 }

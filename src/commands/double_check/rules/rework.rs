@@ -1,8 +1,8 @@
 //! Whether a rework may begin, and on which review. Each review is reworked only once.
 
-use super::NOTE;
+use super::REWORK_NOTE;
 use super::history::Trust;
-use super::verdict_line::{Marker, PostedVerdict};
+use super::verdict_line::{HiddenLine, PostedVerdict};
 use crate::github::types::{Comment, Discussion};
 
 pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
@@ -22,7 +22,11 @@ pub enum ReworkStep<'a> {
     Done,
 }
 
-pub fn plan<'a>(discussion: &'a Discussion, trust: &Trust, needs_work: bool) -> ReworkStep<'a> {
+pub fn next_step<'a>(
+    discussion: &'a Discussion,
+    trust: &Trust,
+    needs_work: bool,
+) -> ReworkStep<'a> {
     let comments = &discussion.comments;
     let review = latest(discussion, trust, |comment| is_review(comment, trust));
     if let Some(request) = latest(discussion, trust, asks_for_human)
@@ -35,12 +39,15 @@ pub fn plan<'a>(discussion: &'a Discussion, trust: &Trust, needs_work: bool) -> 
             "no trusted login has asked for work; request changes in a GitHub review, or post a comment that starts with the heading \"## CTO review\", or add the review's author to trusted_logins",
         );
     };
-    let Some(at) = comments.iter().rposition(|note| trust.marker(note, NOTE).is_some()) else {
+    let Some(at) = comments.iter().rposition(|note| trust.hidden_line(note, REWORK_NOTE).is_some())
+    else {
         return ReworkStep::Fix(review);
     };
-    let answered = trust.marker(&comments[at], NOTE).and_then(|marker| marker.get("review"));
+    let answered =
+        trust.hidden_line(&comments[at], REWORK_NOTE).and_then(|line| line.get("review"));
     let is_answered = answered == Some(&review.id.to_string());
-    let verdicts: Vec<_> = comments[at..].iter().filter_map(|later| trust.receipt(later)).collect();
+    let verdicts: Vec<_> =
+        comments[at..].iter().filter_map(|later| trust.posted_verdict(later)).collect();
     let has_passed = verdicts.iter().any(PostedVerdict::is_ready);
     if is_answered && verdicts.is_empty() {
         return ReworkStep::Resume;
@@ -49,7 +56,7 @@ pub fn plan<'a>(discussion: &'a Discussion, trust: &Trust, needs_work: bool) -> 
         return ReworkStep::Done;
     }
     // A newer review asks for new work, unless it is only our verdict on that rework.
-    if !is_answered && (has_passed || trust.receipt(review).is_none()) {
+    if !is_answered && (has_passed || trust.posted_verdict(review).is_none()) {
         return ReworkStep::Fix(review);
     }
     ReworkStep::AskForHuman(
@@ -68,8 +75,8 @@ fn latest<'a>(
         .max_by_key(|comment| &comment.created_at)
 }
 
-pub fn note_marker(trust: &Trust, review: &Comment) -> String {
-    Marker::write(&trust.prefix, NOTE, trust.pr, &[("review", &review.id.to_string())])
+pub fn note_line(trust: &Trust, review: &Comment) -> String {
+    HiddenLine::write(&trust.prefix, REWORK_NOTE, trust.pr, &[("review", &review.id.to_string())])
 }
 
 pub fn asks_for_human(comment: &Comment) -> bool {
@@ -80,8 +87,8 @@ pub fn asks_for_human(comment: &Comment) -> bool {
 /// requests changes, or a comment under the review's heading. Its other words never count, so
 /// "Thanks for the review, the rework is coming" does not replace the review that it answers.
 fn is_review(comment: &Comment, trust: &Trust) -> bool {
-    match (trust.receipt(comment), comment.state.as_deref()) {
-        (Some(receipt), _) => !receipt.is_ready(),
+    match (trust.posted_verdict(comment), comment.state.as_deref()) {
+        (Some(posted), _) => !posted.is_ready(),
         (None, None | Some("COMMENTED")) => has_review_heading(&comment.body),
         (None, Some(state)) => state == "CHANGES_REQUESTED",
     }
@@ -98,13 +105,13 @@ fn has_review_heading(body: &str) -> bool {
 
 /// The first line of the fixer's last message.
 #[derive(Debug, PartialEq)]
-pub enum Reply {
+pub enum FixerReply {
     NoCodeItems,
     NeedsHuman,
     Other,
 }
 
-impl Reply {
+impl FixerReply {
     pub fn of(message: &str) -> Self {
         match message.trim_start_matches(|c: char| !c.is_ascii_alphabetic()) {
             start if start.starts_with("NO CODE ITEMS") => Self::NoCodeItems,
@@ -117,7 +124,7 @@ impl Reply {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::commands::double_check::rules::history::tests::{receipt, thread, trust};
+    use crate::commands::double_check::rules::history::tests::{thread, trust, verdict_line};
     use crate::commands::double_check::rules::review::PullVerdict;
 
     #[test]
@@ -143,7 +150,7 @@ mod tests {
     #[test]
     fn each_gate_is_tried_once() {
         let (passed, failed) =
-            (receipt('a', PullVerdict::Ready), receipt('a', PullVerdict::NeedsWork));
+            (verdict_line('a', PullVerdict::Ready), verdict_line('a', PullVerdict::NeedsWork));
         let review = ("cto", "## CTO review\nRename it.");
         let note = ("duck[bot]", "<!-- pylot:rework pr=7 review=1 -->\nReworked the review.");
         let notice = ("duck[bot]", "<!-- pylot:recheck-fail pr=7 repo=a/b -->\nneeds-work stays");
@@ -163,7 +170,7 @@ mod tests {
             (&[review, note, ("duck[bot]", &passed), ("duck[bot]", &failed)], "fix 4"),
         ];
         for (said, expected) in cases {
-            let planned = match plan(&thread(said), &trust(), *expected != "done") {
+            let planned = match next_step(&thread(said), &trust(), *expected != "done") {
                 ReworkStep::Wait => "wait".to_owned(),
                 ReworkStep::AskForHuman(_) => "ask".to_owned(),
                 ReworkStep::Fix(review) => format!("fix {}", review.id),

@@ -38,7 +38,7 @@ pub fn markdown(words: &str, limit: usize) -> String {
 
 /// As `markdown`, as one code span.
 pub fn code(words: &str, limit: usize) -> String {
-    without_markers(&prose::code_span(&text::clip(&line(&words.replace('`', "")), limit)))
+    break_up_searched_strings(&prose::code_span(&text::clip(&line(&words.replace('`', "")), limit)))
 }
 
 /// As `markdown`, but line breaks, code spans and code blocks stay what they are.
@@ -46,15 +46,15 @@ pub fn prose(words: &str, limit: usize) -> String {
     let words = defused(words);
     let kept = text::start(&words, limit);
     let cut = if kept.len() < words.len() { "..." } else { "" };
-    without_markers(&prose::render(&format!("{kept}{cut}")))
+    break_up_searched_strings(&prose::render(&format!("{kept}{cut}")))
 }
 
 /// Splits each marker by a space of no width. Other programs search a comment's source for them, and
 /// code cannot be escaped.
-fn without_markers(markdown: &str) -> String {
+fn break_up_searched_strings(markdown: &str) -> String {
     let mut split = markdown.to_owned();
-    for marker in ["<!--", "**Head reviewed:", "**Patch-id:", TITLE] {
-        split = split.replace(marker, &format!("{}\u{200b}{}", &marker[..2], &marker[2..]));
+    for searched in ["<!--", "**Head reviewed:", "**Patch-id:", TITLE] {
+        split = split.replace(searched, &format!("{}\u{200b}{}", &searched[..2], &searched[2..]));
     }
     split
 }

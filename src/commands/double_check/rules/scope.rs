@@ -15,6 +15,12 @@ use crate::change::{FileChange, FileDiff, Omission};
 
 const MOST_PERCENT_FOR_DELTA: usize = 30;
 
+const MOST_LINES_FOR_LOW: usize = 150;
+const MOST_LINES_FOR_MEDIUM: usize = 400;
+const SENSITIVE_WORDS: &[&str] =
+    &["auth", "authn", "authz", "oauth", "token", "jwt", "secret", "cred", "credential", "session"];
+const SENSITIVE_STEMS: &[&str] = &["authenticat", "authoriz", "authoris"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReviewScope {
     Carry,
@@ -33,12 +39,12 @@ pub struct Comparison {
 
 /// How many of a pull request's files have changed since a verdict. Excluded files count on neither
 /// side, so regenerating a hundred fixtures forces no full review, and hides no rewrite of the rest.
-pub struct Share {
+pub struct ChangedShare {
     changed: usize,
     all: usize,
 }
 
-impl Share {
+impl ChangedShare {
     pub fn of(changed: &BTreeSet<RepoPath>, files: &[FileDiff]) -> Self {
         let excluded = || files.iter().filter(|file| is_excluded(file));
         let changed_excluded = excluded().filter(|file| changed.contains(file.path())).count();
@@ -53,7 +59,7 @@ impl Share {
     }
 }
 
-impl fmt::Display for Share {
+impl fmt::Display for ChangedShare {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} of {} files", self.changed, self.all)
     }
@@ -66,13 +72,13 @@ pub fn is_excluded(file: &FileDiff) -> bool {
 impl ReviewScope {
     /// Chooses the scope. `comparison` is `None` where the receipt's change cannot be reconstructed.
     pub fn decide(
-        receipt: Option<&PostedVerdict>,
+        prior: Option<&PostedVerdict>,
         comparison: Option<&Comparison>,
         is_labelled_ready: bool,
         files: &[FileDiff],
     ) -> Self {
-        let Some(receipt) = receipt else { return Self::full("no earlier verdict") };
-        if !receipt.is_complete() {
+        let Some(prior) = prior else { return Self::full("no earlier verdict") };
+        if !prior.is_complete() {
             return Self::full("the earlier verdict does not list all that is open");
         }
         let Some(Comparison { is_same_change, changed }) = comparison else {
@@ -80,8 +86,8 @@ impl ReviewScope {
                 "the change of the earlier verdict is out of reach, or had another base",
             );
         };
-        let share = Share::of(changed, files);
-        if *is_same_change && receipt.is_ready() && is_labelled_ready {
+        let share = ChangedShare::of(changed, files);
+        if *is_same_change && prior.is_ready() && is_labelled_ready {
             Self::Carry
         } else if *is_same_change {
             Self::full("the same change is reviewed again")
@@ -144,7 +150,7 @@ pub fn changed_files(
             }
             None => before.change == file.change,
         };
-        if !is_explained || !substance(before).eq(substance(file)) {
+        if !is_explained || !lines_without_positions(before).eq(lines_without_positions(file)) {
             changed.insert(file.path().clone());
         }
     }
@@ -154,31 +160,25 @@ pub fn changed_files(
 }
 
 /// The lines of a patch, without those that hold line numbers and blob ids.
-fn substance(file: &FileDiff) -> impl Iterator<Item = &[u8]> {
+fn lines_without_positions(file: &FileDiff) -> impl Iterator<Item = &[u8]> {
     file.lines().filter(|line| !line.starts_with(b"@@") && !line.starts_with(b"index "))
 }
 
-const MOST_LINES_FOR_LOW: usize = 150;
-const MOST_LINES_FOR_MEDIUM: usize = 400;
-const SENSITIVE_WORDS: &[&str] =
-    &["auth", "authn", "authz", "oauth", "token", "jwt", "secret", "cred", "credential", "session"];
-const SENSITIVE_STEMS: &[&str] = &["authenticat", "authoriz", "authoris"];
-
 /// A tier and the reason for it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Floor {
+pub struct TierFloor {
     pub tier: Tier,
     pub why: String,
 }
 
-impl Floor {
+impl TierFloor {
     pub fn of(files: &[FileDiff]) -> Self {
         let code: Vec<&FileDiff> =
             files.iter().filter(|file| file.skipped.is_none() && !is_docs(file)).collect();
         let size = |file: &&FileDiff| changed_lines(file).count();
         let lines: usize = code.iter().map(size).sum();
         let outside_tests: usize = code.iter().filter(|file| !is_test(file)).map(size).sum();
-        let (tier, why) = match code.iter().find_map(|file| trigger(file)) {
+        let (tier, why) = match code.iter().find_map(|file| high_risk_reason(file)) {
             Some(why) => (Tier::High, why),
             None if outside_tests > MOST_LINES_FOR_MEDIUM => {
                 (Tier::High, format!("{outside_tests} lines outside tests and docs"))
@@ -199,7 +199,7 @@ impl Floor {
     }
 }
 
-fn trigger(file: &FileDiff) -> Option<String> {
+fn high_risk_reason(file: &FileDiff) -> Option<String> {
     let path = file.path();
     let in_path = words(path.as_str());
     if in_path.iter().any(|word| matches!(word.as_str(), "migrate" | "migration" | "migrations")) {
@@ -227,7 +227,7 @@ fn is_test(file: &FileDiff) -> bool {
 }
 
 /// In lowercase and split inside identifiers, so that `authToken` counts and `author` does not.
-pub fn words(text: &str) -> Vec<String> {
+fn words(text: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(text.len());
     let mut follows_lowercase = false;
     for character in text.chars() {
@@ -263,8 +263,8 @@ mod tests {
     fn scope(verdict: PullVerdict, changed: usize, is_labelled_ready: bool) -> &'static str {
         let paths = files(changed).iter().map(|file| file.path().clone()).collect();
         let comparison = Comparison { is_same_change: changed == 0, changed: paths };
-        let receipt = PostedVerdict::sample('a', verdict);
-        ReviewScope::decide(Some(&receipt), Some(&comparison), is_labelled_ready, &files(10)).name()
+        let prior = PostedVerdict::sample('a', verdict);
+        ReviewScope::decide(Some(&prior), Some(&comparison), is_labelled_ready, &files(10)).name()
     }
 
     #[test]
@@ -279,8 +279,8 @@ mod tests {
         assert_eq!(scope(PullVerdict::Ready, 3, true), "delta");
         assert_eq!(scope(PullVerdict::Ready, 4, true), "full");
         assert_eq!(scope(PullVerdict::NeedsWork, 1, false), "full");
-        let receipt = PostedVerdict::sample('a', PullVerdict::Ready);
-        assert_eq!(ReviewScope::decide(Some(&receipt), None, true, &files(10)).name(), "full");
+        let prior = PostedVerdict::sample('a', PullVerdict::Ready);
+        assert_eq!(ReviewScope::decide(Some(&prior), None, true, &files(10)).name(), "full");
     }
 
     #[test]
@@ -290,8 +290,8 @@ mod tests {
         let scope = |changed: &[FileDiff]| {
             let changed = changed.iter().map(|file| file.path().clone()).collect();
             let comparison = Comparison { is_same_change: false, changed };
-            let receipt = PostedVerdict::sample('a', PullVerdict::Ready);
-            ReviewScope::decide(Some(&receipt), Some(&comparison), true, &all).name()
+            let prior = PostedVerdict::sample('a', PullVerdict::Ready);
+            ReviewScope::decide(Some(&prior), Some(&comparison), true, &all).name()
         };
         assert_eq!([&all[3..], &all[4..], &all[..2]].map(scope), ["delta", "delta", "full"]);
         assert!(changed_files(&all, &all[..4], Some(&[])).is_empty());
@@ -324,14 +324,15 @@ mod tests {
             ("src/session/mod.rs", "+x".to_owned(), Tier::High),
             ("db/migrations/001.sql", "+x".to_owned(), Tier::High),
         ] {
-            assert_eq!(Floor::of(&[FileDiff::sample(path, &hunk)]).tier, tier, "{path}");
+            assert_eq!(TierFloor::of(&[FileDiff::sample(path, &hunk)]).tier, tier, "{path}");
         }
     }
 
     #[test]
     fn a_tier_only_rises() {
-        let floor = Floor::of(&[]).at_least(Tier::named_in("**Risk tier:** HIGH"), "first review");
-        let high = Floor { tier: Tier::High, why: "first review".into() };
+        let floor =
+            TierFloor::of(&[]).at_least(Tier::named_in("**Risk tier:** HIGH"), "first review");
+        let high = TierFloor { tier: Tier::High, why: "first review".into() };
         assert_eq!(floor.at_least(Some(Tier::Medium), "later"), high);
         assert_eq!(Tier::named_in("a high risk, no tier"), None);
     }

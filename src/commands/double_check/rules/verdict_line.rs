@@ -11,21 +11,21 @@ use crate::base::text;
 use crate::change::Oid;
 use crate::finding::place::NamedPlace;
 
-const RECEIPT: &str = "exact-head-promoted";
-const RECORD: (&str, &str) = ("<!-- rubber-duck:record v=1 ", " -->");
+const VERDICT_KIND: &str = "exact-head-promoted";
+const DETAILS_DELIMITERS: (&str, &str) = ("<!-- rubber-duck:record v=1 ", " -->");
 /// Leaves most of a comment to people.
-const LONGEST_RECORD: usize = 24_000;
+const LONGEST_DETAILS: usize = 24_000;
 const LONGEST_FIELD: usize = 500;
 /// What could end the HTML comment, look like a field or a mention, or be altered by gh.
-const IN_RECORD: &AsciiSet =
+const ENCODED_IN_DETAILS: &AsciiSet =
     &CONTROLS.add(b'%').add(b'<').add(b'>').add(b'-').add(b'=').add(b'@').add(b'*').add(b'\\');
 
 /// `<!-- PREFIX:KIND pr=N key=value ... -->`
-pub struct Marker<'a> {
+pub struct HiddenLine<'a> {
     fields: Vec<(&'a str, &'a str)>,
 }
 
-impl<'a> Marker<'a> {
+impl<'a> HiddenLine<'a> {
     pub fn write(prefix: &str, kind: &str, pr: u64, fields: &[(&str, &str)]) -> String {
         let fields: String = fields.iter().map(|(key, value)| format!(" {key}={value}")).collect();
         format!("<!-- {prefix}:{kind} pr={pr}{fields} -->")
@@ -36,18 +36,19 @@ impl<'a> Marker<'a> {
         let inside = body.lines().next()?.trim_end().strip_prefix("<!-- ")?.strip_suffix(" -->")?;
         let (name, fields) = inside.split_once(' ')?;
         let fields = fields.split(' ').map(|field| field.split_once('=')).collect::<Option<_>>()?;
-        let marker = Self { fields };
-        if name.split_once(':') != Some((prefix, kind)) || marker.get("pr") != Some(&pr.to_string())
+        let hidden_line = Self { fields };
+        if name.split_once(':') != Some((prefix, kind))
+            || hidden_line.get("pr") != Some(&pr.to_string())
         {
             return None;
         }
         // A key with two values, or a value that ends the HTML comment, could be read two ways.
-        for (key, value) in &marker.fields {
-            if marker.get(key) != Some(value) || value.contains('>') {
+        for (key, value) in &hidden_line.fields {
+            if hidden_line.get(key) != Some(value) || value.contains('>') {
                 return None;
             }
         }
-        Some(marker)
+        Some(hidden_line)
     }
 
     fn id(&self, key: &str) -> Option<Oid> {
@@ -67,7 +68,8 @@ pub struct PostedVerdict {
     /// Old receipts name none.
     pub verdict: Option<PullVerdict>,
     pub carried_from: Option<Oid>,
-    pub record: Option<PostedVerdictDetails>,
+    #[serde(rename = "record")]
+    pub details: Option<PostedVerdictDetails>,
 }
 
 /// What a later delta review needs to know, on the line after the receipt.
@@ -90,49 +92,10 @@ pub struct BaseBranch {
     pub tip: Oid,
 }
 
-impl PostedVerdictDetails {
-    pub fn of(review: &Assessment, merge_base: &Oid, base: BaseBranch) -> Self {
-        let record = Self {
-            merge_base: merge_base.clone(),
-            base: Some(base),
-            tier: review.tier,
-            complete: review.flaw.is_none(),
-            open: review.must_fix().map(for_record).collect(),
-        };
-        if record.line().len() <= LONGEST_RECORD {
-            return record;
-        }
-        Self { complete: false, open: vec![Item::for_lost_items(&[])], ..record }
-    }
-
-    fn line(&self) -> String {
-        let json = serde_json::to_string(self).unwrap_or_default();
-        format!("{}{}{}", RECORD.0, utf8_percent_encode(&json, IN_RECORD), RECORD.1)
-    }
-
-    fn read(line: &str) -> Option<Self> {
-        let encoded = line.strip_prefix(RECORD.0)?.strip_suffix(RECORD.1)?;
-        serde_json::from_str(&percent_decode_str(encoded).decode_utf8().ok()?).ok()
-    }
-}
-
-/// The item with its words cut short, and no secret in them: the record is posted.
-fn for_record(item: &Item) -> Item {
-    let mut item = Item { reproduction: None, ..item.clone() };
-    for words in [&mut item.place, &mut item.claim, &mut item.evidence] {
-        *words = sanitize::without_secrets(words);
-        let kept = text::start(words, LONGEST_FIELD);
-        if kept.len() < words.len() {
-            *words = format!("{kept}...");
-        }
-    }
-    item
-}
-
 impl PostedVerdict {
     /// How the first line starts, whatever its fields.
     pub fn start(prefix: &str) -> String {
-        format!("<!-- {prefix}:{RECEIPT} ")
+        format!("<!-- {prefix}:{VERDICT_KIND} ")
     }
 
     /// The hidden lines that head a comment.
@@ -143,21 +106,22 @@ impl PostedVerdict {
         ];
         fields.extend(self.verdict.map(|verdict| ("verdict", verdict.name())));
         fields.extend(self.carried_from.as_ref().map(|head| ("carried_from", head.as_str())));
-        let record = self.record.as_ref().map(|record| record.line() + "\n").unwrap_or_default();
-        format!("{}\n{record}", Marker::write(prefix, RECEIPT, pr, &fields))
+        let details =
+            self.details.as_ref().map(|details| details.line() + "\n").unwrap_or_default();
+        format!("{}\n{details}", HiddenLine::write(prefix, VERDICT_KIND, pr, &fields))
     }
 
     pub fn read(body: &str, prefix: &str, pr: u64) -> Option<Self> {
-        let marker = Marker::read(body, prefix, RECEIPT, pr)?;
+        let hidden_line = HiddenLine::read(body, prefix, VERDICT_KIND, pr)?;
         Some(Self {
-            head: marker.id("head")?,
-            patch_id: marker.id("patch_id"),
-            verdict: marker.get("verdict").map(|name| match name {
+            head: hidden_line.id("head")?,
+            patch_id: hidden_line.id("patch_id"),
+            verdict: hidden_line.get("verdict").map(|name| match name {
                 "ready" => PullVerdict::Ready,
                 _ => PullVerdict::NeedsWork,
             }),
-            carried_from: marker.id("carried_from"),
-            record: body.lines().nth(1).and_then(PostedVerdictDetails::read),
+            carried_from: hidden_line.id("carried_from"),
+            details: body.lines().nth(1).and_then(PostedVerdictDetails::read),
         })
     }
 
@@ -167,20 +131,20 @@ impl PostedVerdict {
 
     /// Whether a later review may take the files that did not change as reviewed.
     pub fn is_complete(&self) -> bool {
-        self.is_ready() || self.record.as_ref().is_some_and(|record| record.complete)
+        self.is_ready() || self.details.as_ref().is_some_and(|details| details.complete)
     }
 
     pub fn base(&self) -> Option<&BaseBranch> {
-        self.record.as_ref()?.base.as_ref()
+        self.details.as_ref()?.base.as_ref()
     }
 
     pub fn open_items(&self) -> &[Item] {
-        self.record.as_ref().map_or(&[], |record| &record.open)
+        self.details.as_ref().map_or(&[], |details| &details.open)
     }
 
     /// Whether `newer` would be a duplicate of this one. It is none if it has a must-fix that this
     /// one lacks, by id and file, since the next review would never be asked to rule on that.
-    pub fn covers(&self, newer: &Self) -> bool {
+    pub fn makes_redundant(&self, newer: &Self) -> bool {
         if (&self.head, &self.patch_id, self.verdict)
             != (&newer.head, &newer.patch_id, newer.verdict)
         {
@@ -206,9 +170,54 @@ impl PostedVerdict {
             patch_id: id('f'),
             verdict: Some(verdict),
             carried_from: None,
-            record: None,
+            details: None,
         }
     }
+}
+
+impl PostedVerdictDetails {
+    pub fn of(review: &Assessment, merge_base: &Oid, base: BaseBranch) -> Self {
+        let details = Self {
+            merge_base: merge_base.clone(),
+            base: Some(base),
+            tier: review.tier,
+            complete: review.flaw.is_none(),
+            open: review.must_fix().map(for_details).collect(),
+        };
+        if details.line().len() <= LONGEST_DETAILS {
+            return details;
+        }
+        Self { complete: false, open: vec![Item::for_lost_items(&[])], ..details }
+    }
+
+    fn line(&self) -> String {
+        let json = serde_json::to_string(self).unwrap_or_default();
+        format!(
+            "{}{}{}",
+            DETAILS_DELIMITERS.0,
+            utf8_percent_encode(&json, ENCODED_IN_DETAILS),
+            DETAILS_DELIMITERS.1
+        )
+    }
+
+    fn read(line: &str) -> Option<Self> {
+        let encoded =
+            line.strip_prefix(DETAILS_DELIMITERS.0)?.strip_suffix(DETAILS_DELIMITERS.1)?;
+        serde_json::from_str(&percent_decode_str(encoded).decode_utf8().ok()?).ok()
+    }
+}
+
+/// The item with its words cut short, and no secret in them: the record is posted.
+fn for_details(item: &Item) -> Item {
+    let mut item = Item { reproduction: None, ..item.clone() };
+    for words in [&mut item.place, &mut item.claim, &mut item.evidence] {
+        *words = sanitize::without_secrets(words);
+        let kept = text::start(words, LONGEST_FIELD);
+        if kept.len() < words.len() {
+            *words = format!("{kept}...");
+        }
+    }
+    item
 }
 
 #[cfg(test)]
@@ -234,24 +243,24 @@ mod tests {
              \"open\":[{{\"id\":\"D1\",\"origin\":\"new\",\"class\":\"must_fix\",\"worth_fixing\":true,\
              \"where\":\"a.py:2\",\"claim\":\"a %3E b\",\"evidence\":\"e\"}}]}} -->\n"
         );
-        let receipt = PostedVerdict::read(&body, "pylot", 7).unwrap();
-        assert!(receipt.is_complete() && !receipt.is_ready());
-        assert_eq!(receipt.open_items()[0].claim, "a > b");
-        assert_eq!(receipt.lines("pylot", 7), body);
+        let posted = PostedVerdict::read(&body, "pylot", 7).unwrap();
+        assert!(posted.is_complete() && !posted.is_ready());
+        assert_eq!(posted.open_items()[0].claim, "a > b");
+        assert_eq!(posted.lines("pylot", 7), body);
     }
 
     #[test]
-    fn older_and_newer_receipts_are_read_but_only_ready_is_ready() {
+    fn older_and_newer_verdict_lines_are_read_but_only_ready_is_ready() {
         for (rest, is_ready) in
             [("", false), (" verdict=READY", false), (" verdict=ready later=1", true)]
         {
-            let receipt = read(&format!("pr=7 head={HEAD}{rest}")).unwrap();
-            assert_eq!((receipt.is_ready(), receipt.is_complete()), (is_ready, is_ready), "{rest}");
+            let posted = read(&format!("pr=7 head={HEAD}{rest}")).unwrap();
+            assert_eq!((posted.is_ready(), posted.is_complete()), (is_ready, is_ready), "{rest}");
         }
     }
 
     #[test]
-    fn a_receipt_must_be_exact_and_on_the_first_line() {
+    fn a_verdict_line_must_be_exact_and_on_the_first_line() {
         assert!(read(&format!("pr=70 head={HEAD}")).is_none());
         assert!(read("pr=7 head=aaaaaaa").is_none());
         assert!(read(&format!("pr=7 head={HEAD} verdict=ready verdict=needs-work")).is_none());
@@ -264,27 +273,27 @@ mod tests {
     }
 
     #[test]
-    fn the_same_verdict_is_news_only_with_a_must_fix_that_is_not_on_record() {
+    fn the_same_verdict_is_news_only_with_a_must_fix_that_is_not_stored_yet() {
         let with = |items: &[(&str, &str)]| {
-            let receipt = PostedVerdict::sample('a', PullVerdict::NeedsWork);
+            let posted = PostedVerdict::sample('a', PullVerdict::NeedsWork);
             let open = items.iter().map(|&(id, place)| Item {
                 place: place.into(),
                 ..Item::sample(id, Origin::New, Class::MustFix)
             });
-            let (merge_base, open) = (receipt.head.clone(), open.collect());
-            let record = PostedVerdictDetails {
+            let (merge_base, open) = (posted.head.clone(), open.collect());
+            let details = PostedVerdictDetails {
                 merge_base,
                 base: None,
                 tier: Tier::Low,
                 complete: true,
                 open,
             };
-            PostedVerdict { record: Some(record), ..receipt }
+            PostedVerdict { details: Some(details), ..posted }
         };
         let (one, two) = (with(&[("D1", "a.py:1")]), with(&[("D1", "a.py:1"), ("D2", "a.py:9")]));
-        assert!(one.covers(&with(&[("D1", "./a.py:8-9")])) && two.covers(&one));
-        assert!(!one.covers(&with(&[("D1", "b.py:1")])) && !one.covers(&two));
-        assert!(!one.covers(&with(&[("D2", "a.py:1")])));
-        assert!(!one.covers(&PostedVerdict::sample('a', PullVerdict::Ready)));
+        assert!(one.makes_redundant(&with(&[("D1", "./a.py:8-9")])) && two.makes_redundant(&one));
+        assert!(!one.makes_redundant(&with(&[("D1", "b.py:1")])) && !one.makes_redundant(&two));
+        assert!(!one.makes_redundant(&with(&[("D2", "a.py:1")])));
+        assert!(!one.makes_redundant(&PostedVerdict::sample('a', PullVerdict::Ready)));
     }
 }
