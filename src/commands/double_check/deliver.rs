@@ -17,7 +17,6 @@ use crate::base::{limits, text};
 use crate::change::Oid;
 use crate::change::deny_rules::DenyRules;
 use crate::finding::reproduction::{Ending, Ran};
-use crate::git::Repo;
 use crate::git::commit::Committer;
 use crate::github::types::Pull;
 use crate::reviewer::keys;
@@ -40,8 +39,10 @@ impl Delivery<'_> {
             return Err(not_pushed(format!("the fix adds {} to {}", secret.what, secret.path)));
         }
         let login = &self.session.login;
-        let committer =
-            self.users_repo().committer(login, &format!("{login}@users.noreply.github.com"))?;
+        let committer = self
+            .session
+            .users_repo()
+            .committer(login, &format!("{login}@users.noreply.github.com"))?;
         let hooks = self.hooks_directory()?;
         let sandbox = CheckSandbox::new(self.session, self.head, self.tree, &hooks)?;
         let checked_message = self
@@ -121,7 +122,7 @@ impl Delivery<'_> {
             ));
         }
         let pre_push = sandbox.root().join(hooks).join("pre-push");
-        if nix::unistd::access(&pre_push, nix::unistd::AccessFlags::X_OK).is_ok() {
+        if is_executable(&pre_push) {
             let (url, branch) = destination(self.pull)?;
             let update =
                 shlex::try_join(["echo", &format!("HEAD {commit} {branch} {}", self.head)])?;
@@ -136,19 +137,14 @@ impl Delivery<'_> {
         Ok(format!("{message}\n"))
     }
 
-    /// The repository whose git settings are the user's: their checkout, or else our new clone.
-    fn users_repo(&self) -> &Repo {
-        self.session.checkout.as_ref().unwrap_or(&self.session.workspace.repo)
-    }
-
     fn hooks_directory(&self) -> Result<PathBuf> {
         // A relative path means the project's own hooks, and only the sandbox has those.
         if self.session.checkout.is_none()
-            && let Some(path) = self.users_repo().users_path("core.hooksPath")?
+            && let Some(path) = self.session.users_repo().users_path("core.hooksPath")?
         {
             return Ok(path);
         }
-        Ok(self.users_repo().hooks_path()?.directory.unwrap_or_else(|| "/dev/null".into()))
+        Ok(self.session.users_repo().hooks_path()?.directory.unwrap_or_else(|| "/dev/null".into()))
     }
 
     fn commit(&self, message: &str, committer: &Committer) -> Result<Oid> {
@@ -271,9 +267,8 @@ fn needed_by_hooks(hooks: &Path) -> Vec<PathBuf> {
 fn hooks_exist_script(hooks: &Path) -> Result<String> {
     let mut script = String::new();
     for file in hook_files(hooks) {
-        let is_program = nix::unistd::access(&file, nix::unistd::AccessFlags::X_OK).is_ok();
+        let test = if is_executable(&file) { "-x" } else { "-e" };
         let file = shlex::try_quote(&file.to_string_lossy())?.into_owned();
-        let test = if is_program { "-x" } else { "-e" };
         script +=
             &format!("test {test} {file} || {{ echo {file} is not in the sandbox; exit 1; }}\n");
     }
@@ -290,4 +285,8 @@ fn hook_files(hooks: &Path) -> impl Iterator<Item = PathBuf> {
     let entries =
         scripts_directory(hooks).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
     entries.map(|entry| entry.path()).filter(|file| file.is_file())
+}
+
+fn is_executable(file: &Path) -> bool {
+    nix::unistd::access(file, nix::unistd::AccessFlags::X_OK).is_ok()
 }

@@ -79,9 +79,9 @@ fn describe(outcome: &Outcome, cost: &str) -> String {
             posted.comment_url,
             posted.report.display()
         ),
-        Outcome::Repeated(Repeated { verdict, posted_verdict, comment_url }) => format!(
+        Outcome::Repeated(repeated @ Repeated { posted_verdict, comment_url }) => format!(
             "{} at {}\ncomment: {comment_url}\nRepeated: no model was called, and nothing was written to GitHub.\n",
-            verdict.name(),
+            repeated.verdict().name(),
             posted_verdict.head
         ),
         Outcome::DryRun(planned) => {
@@ -135,7 +135,7 @@ fn as_json(outcome: &Result<Outcome>) -> Value {
             }),
             &planned.publication,
         ),
-        Ok(Outcome::Repeated(Repeated { posted_verdict, comment_url, .. })) => {
+        Ok(Outcome::Repeated(Repeated { posted_verdict, comment_url })) => {
             with_verdict(json!({"status": "repeated", "comment": comment_url}), posted_verdict)
         }
         Err(failure) => json!({

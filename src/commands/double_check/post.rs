@@ -107,7 +107,7 @@ pub fn publish(
 ) -> Result<Posted> {
     let journal = Journal::of(&session.github);
     let _lock = journal.lock(session.github.timeouts().longest_wait)?;
-    let posted = post_and_verify(session, HeadGuard::new(session, change), publication);
+    let posted = post_and_verify(session, HeadGuard::new(session, change), &journal, publication);
     // Only an interrupted ending is worth finishing; these would fail in the same way again.
     let is_over = match &posted {
         Ok(_) => true,
@@ -125,10 +125,10 @@ pub fn publish(
 fn post_and_verify(
     session: &Session<'_>,
     mut guard: HeadGuard<'_>,
+    journal: &Journal,
     concluded: &Publication,
 ) -> Result<Posted> {
     let Session { trust, config, .. } = session;
-    let journal = Journal::of(&session.github);
     let ending = concluded.ending();
     let mut publication = concluded.clone();
     let verdict_comment = guard.comment_once(

@@ -14,9 +14,14 @@ use crate::github::types::Pull;
 
 /// A verdict that an earlier run has posted for this very change.
 pub struct Repeated {
-    pub verdict: PullVerdict,
     pub posted_verdict: PostedVerdict,
     pub comment_url: String,
+}
+
+impl Repeated {
+    pub fn verdict(&self) -> PullVerdict {
+        if self.posted_verdict.is_ready() { PullVerdict::Ready } else { PullVerdict::NeedsWork }
+    }
 }
 
 /// The verdict of the live head. `None` if it needs a review.
@@ -45,9 +50,10 @@ fn verdict_for(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<
     // to its new head, which a plain run does for nothing.
     let may_repeat =
         |prior: &PostedVerdict| prior.head == *head || !prior.is_ready() && prior.is_complete();
-    let latest = trust.latest_verdict(&comments).filter(|(_, prior)| may_repeat(prior));
+    let latest = trust
+        .latest_verdict(&comments)
+        .filter(|(_, prior)| prior.verdict.is_some() && may_repeat(prior));
     let Some((comment, prior)) = latest else { return Ok(None) };
-    let Some(verdict) = prior.verdict else { return Ok(None) };
     // The same head on another base is another change.
     let change = workspace.fetch_change(pull, head)?;
     let Some(base) = setup::reviewed_base(session, pull, &prior, &change)? else {
@@ -63,7 +69,7 @@ fn verdict_for(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<
         let reason = format!("{} has a ready verdict, but also {needs_work}", session.pull_name());
         return Err(blocked(reason).with_hint("take the label off, or have it reviewed again"));
     }
-    Ok(Some(Repeated { verdict, posted_verdict: prior, comment_url: comment.html_url.clone() }))
+    Ok(Some(Repeated { posted_verdict: prior, comment_url: comment.html_url.clone() }))
 }
 
 /// Whether only secrets held the change up, and the description has called them all fixtures since.

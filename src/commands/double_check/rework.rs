@@ -88,7 +88,7 @@ fn fix_items(
         return Ok(Some(head.clone()));
     }
     if let Some(why) = rights::push_obstacle(session, pull) {
-        return Err(not_pushed(why.to_owned()));
+        return Err(not_pushed(why));
     }
     let edit =
         FixerEdits::make(session, head, &prompts::rework(review, discussion), session.reviewer)?;

@@ -79,7 +79,7 @@ pub fn push_obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s st
     } else if session.is_dry_run {
         "this is a dry run"
     } else {
-        session.rights.push_refusal()?
+        session.rights.push_refusal.get()?.as_deref()?
     };
     Some(words)
 }

@@ -104,13 +104,6 @@ pub struct Rights {
     pub has_labels: Cell<bool>,
 }
 
-impl Rights {
-    /// Why no fix can be pushed, if that has been found.
-    pub fn push_refusal(&self) -> Option<&str> {
-        self.push_refusal.get()?.as_deref()
-    }
-}
-
 /// Reviewer and fixer together, over both cycles.
 #[derive(Default)]
 pub struct Cost {
@@ -168,7 +161,7 @@ impl<'a> Session<'a> {
             remotes.iter().any(|remote| remote.is_same(&repo) || remote.is_same(&github.repo));
         let checkout = if is_checkout { here } else { None };
         let workspace = Workspace::create(checkout.as_ref(), &pull)?;
-        let base = workspace.fetch_base(&pull)?;
+        let base = workspace.fetch_branch(&pull.base.name)?;
         let settings = Settings::load(&workspace.repo, &base, &base)?;
         let mut config = settings.double_check.clone().validated()?;
         // An author chooses the base, and could trust themselves on a branch of their own.
@@ -250,6 +243,10 @@ impl<'a> Session<'a> {
         format!("{}#{}", self.github.repo, self.github.number)
     }
 
+    pub fn users_repo(&self) -> &Repo {
+        self.checkout.as_ref().unwrap_or(&self.workspace.repo)
+    }
+
     pub fn checks(&self) -> &[String] {
         if self.request.checks.is_empty() { &self.config.checks } else { &self.request.checks }
     }
@@ -287,11 +284,15 @@ impl<'a> Session<'a> {
             .map_err(none_installed)
     }
 
+    fn first_reviewer(&self) -> Option<Reviewer> {
+        self.reviewers().ok().map(|roster| roster.first())
+    }
+
     /// The fixer that the user has named, or else `reviewer` if it can edit, or else the usual choice.
     pub fn fixers(&self, reviewer: Option<Reviewer>) -> Result<Roster> {
         let can_edit = |reviewer: &Reviewer| reviewer.is_cli();
         let named = self.request.fixer.or(self.config.fixer).or(reviewer.filter(can_edit));
-        let first_reviewer = self.reviewers().ok().map(|roster| roster.first()).filter(can_edit);
+        let first_reviewer = self.first_reviewer().filter(can_edit);
         let options = if first_reviewer.is_some() && (named.is_none() || named == first_reviewer) {
             self.options.clone()
         } else {
@@ -306,7 +307,7 @@ impl<'a> Session<'a> {
 
     /// What deny rules keep from the first reviewer.
     pub fn deny_filter(&self) -> DenyFilter {
-        DenyFilter::new(self.reviewers().ok().map(|roster| roster.first()), &self.project)
+        DenyFilter::new(self.first_reviewer(), &self.project)
     }
 
     /// Tells the user who runs.

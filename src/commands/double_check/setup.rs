@@ -180,7 +180,7 @@ impl Setup {
         write("changed-files.txt", names.as_bytes())?;
         write("diff.patch", &patches.concat())?;
         // These two name places on this machine, so no prompt has them.
-        let checkout = session.checkout.as_ref().unwrap_or(&session.workspace.repo);
+        let checkout = session.users_repo();
         let paths =
             [("REPO_DIR", &checkout.root), ("files_dir", &session.folder.path(Stage::Setup))].map(
                 |(key, path)| format!("- {key}: {}\n", text::one_line(&path.to_string_lossy())),

@@ -32,7 +32,7 @@ impl Outcome {
         match self {
             Self::Posted(posted) => posted.publication.ending().verdict(),
             Self::DryRun(planned) => planned.publication.ending().verdict(),
-            Self::Repeated(repeated) => repeated.verdict,
+            Self::Repeated(repeated) => repeated.verdict(),
         }
     }
 }

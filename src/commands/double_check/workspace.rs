@@ -53,11 +53,6 @@ impl Workspace {
         Ok(Self { repo, scratch, directories: Cell::new(0), _lock: lock })
     }
 
-    /// The tip of the base branch, with all its commits.
-    pub fn fetch_base(&self, pull: &Pull) -> Result<Oid> {
-        self.fetch_branch(&pull.base.name)
-    }
-
     pub fn fetch_branch(&self, name: &str) -> Result<Oid> {
         let local = format!("refs/remotes/origin/{name}");
         self.repo
@@ -77,7 +72,7 @@ impl Workspace {
     }
 
     pub fn fetch_change(&self, pull: &Pull, head: &Oid) -> Result<PullChange> {
-        let base_tip = self.fetch_base(pull)?;
+        let base_tip = self.fetch_branch(&pull.base.name)?;
         self.fetch_commit(pull, head)
             .map_err(|error| unreachable(&format!("cannot fetch the head {head}"), error))?;
         let base_name = pull.base.name.clone();

@@ -43,10 +43,13 @@ pub fn code(words: &str, limit: usize) -> String {
 
 /// As `markdown`, but line breaks, code spans and code blocks stay what they are.
 pub fn prose(words: &str, limit: usize) -> String {
-    let words = defused(words);
-    let kept = text::start(&words, limit);
+    break_up_searched_strings(&prose::render(&shorten(&defused(words), limit)))
+}
+
+pub fn shorten(words: &str, limit: usize) -> String {
+    let kept = text::start(words, limit);
     let cut = if kept.len() < words.len() { "..." } else { "" };
-    break_up_searched_strings(&prose::render(&format!("{kept}{cut}")))
+    format!("{kept}{cut}")
 }
 
 /// Splits each marker by a space of no width. Other programs search a comment's source for them, and

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::answer::{Item, Tier};
 use super::review::{Assessment, PullVerdict};
 use super::sanitize;
-use crate::base::text;
 use crate::change::Oid;
 use crate::finding::place::NamedPlace;
 
@@ -211,11 +210,7 @@ impl PostedVerdictDetails {
 fn for_details(item: &Item) -> Item {
     let mut item = Item { reproduction: None, ..item.clone() };
     for words in [&mut item.place, &mut item.claim, &mut item.evidence] {
-        *words = sanitize::without_secrets(words);
-        let kept = text::start(words, LONGEST_FIELD);
-        if kept.len() < words.len() {
-            *words = format!("{kept}...");
-        }
+        *words = sanitize::shorten(&sanitize::without_secrets(words), LONGEST_FIELD);
     }
     item
 }
