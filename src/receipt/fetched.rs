@@ -1,4 +1,8 @@
-//! The fetched receipts that bear on one change, each with its signature checked.
+//! Fetches receipts from remotes, picks those that are relevant to a change, and checks their
+//! signatures.
+//!
+//! A remote has the receipts of all branches, and checking a signature starts `ssh-keygen`. So the
+//! receipts are parsed and filtered first, and only the relevant ones are verified.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -12,10 +16,12 @@ use crate::git::Repo;
 use crate::git::receipts::ReceiptFiles;
 use crate::sys::signature;
 
-/// The last commit of each remote's receipts, and a note on each remote that failed.
+/// The result of fetching from several remotes, of which some may fail.
 #[derive(Default)]
 pub struct Fetched {
+    /// The newest commit of each remote's ref of receipts.
     pub tips: Vec<Oid>,
+    /// One message for each remote that failed.
     pub notes: Vec<String>,
 }
 
@@ -32,22 +38,27 @@ impl Fetched {
     }
 }
 
+/// The receipts that are relevant to one change.
 #[derive(Default)]
 pub struct FetchedReceipts {
-    /// The newest first. Whether a key is a signer's is left to the caller.
+    /// Those with a valid signature, the newest first. The caller must still check that each key is
+    /// a signer's.
     pub signed: Vec<SignedReceipt>,
-    /// Those that cannot be read are here whatever they are about, since nobody can tell.
+    /// Those that are not accepted. A receipt that cannot be parsed is always listed, since nobody
+    /// can tell which change it is about.
     pub ignored: Vec<IgnoredReceipt>,
 }
 
 impl FetchedReceipts {
-    /// Reads the receipts in `tips` that bear on `changes`, and those of exactly `tree`.
+    /// Reads the receipts in the commits `tips` that are relevant to `changes`, and those that were
+    /// made for exactly `tree`.
     pub fn read(repo: &Repo, tips: &[Oid], changes: &[FileChange], tree: &Oid) -> Result<Self> {
         let paths: HashSet<_> = changes.iter().map(|change| &change.path).collect();
         let mut fetched = Self::default();
         let (mut candidates, mut seen) = (Vec::new(), HashSet::new());
         for tip in tips {
             repo.visit_receipts(tip, |files, body| {
+                // Several remotes may have the same receipt.
                 if !seen.insert((files.body.clone(), files.signature.clone())) {
                     return;
                 }
@@ -85,7 +96,8 @@ impl FetchedReceipts {
     }
 }
 
-/// Fetches a remote's receipts. An address may hold a password, so no message repeats it.
+/// Fetches a remote's receipts, and returns their newest commit if there are any. A URL may contain
+/// a password, so the error gives the remote only as [`shown`] does.
 pub fn fetch(repo: &Repo, remote: &str) -> Result<Option<Oid>> {
     repo.fetch_receipts(remote).map_err(|failure| {
         let mut failure = failure.context(format!("cannot fetch from {}", shown(remote)));
@@ -94,7 +106,7 @@ pub fn fetch(repo: &Repo, remote: &str) -> Result<Option<Oid>> {
     })
 }
 
-/// A remote's name, or its address without the user and the password.
+/// A remote as it may be printed: its name, or its URL without the user and the password.
 pub fn shown(remote: &str) -> String {
     let without_login = remote
         .split_once("://")
@@ -102,7 +114,8 @@ pub fn shown(remote: &str) -> String {
     text::one_line(without_login.as_deref().unwrap_or(remote))
 }
 
-/// The fingerprint of the key that signed the receipt, or why there is none.
+/// The fingerprint of the key that signed the receipt. The inner error says why the receipt has no
+/// valid signature, and the outer one that it could not be checked.
 fn signing_key(
     repo: &Repo,
     files: &ReceiptFiles,

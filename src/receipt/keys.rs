@@ -1,6 +1,7 @@
-//! The user's SSH signing key, found as git finds it.
+//! The SSH keys of receipts: the signers whose receipts are accepted, and the user's own key.
 //!
-//! Whose receipts count: the keys in `signers`.
+//! The user's key is found the way git finds it for signing commits, so someone who signs commits
+//! with SSH has nothing to set up.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -19,16 +20,18 @@ use crate::sys::{files, process};
 const KEY_HINT: &str = "name an SSH key with `--key ~/.ssh/id_ed25519`, or for good with `git config user.signingKey ~/.ssh/id_ed25519`";
 const COMMAND_DEADLINE: Duration = Duration::from_secs(30);
 
+/// The people whose receipts are accepted: the keys in the `signers` setting.
 #[derive(Default)]
 pub struct Signers {
     /// Each signer's name, by the key's fingerprint.
     names: HashMap<String, String>,
-    /// Why some or all are missing.
+    /// Messages for the user on why some or all keys are missing.
     pub notes: Vec<String>,
 }
 
 impl Signers {
-    /// From the settings at the tip of the ref `base`.
+    /// Takes the signers from `settings`, which must be those at the tip of the base branch. `base`
+    /// is that branch's name, for the notes.
     pub fn of(settings: &Settings, base: &str) -> Result<Self> {
         let base = text::one_line(base);
         let mut signers = Self::default();
@@ -59,11 +62,13 @@ impl Signers {
         Ok(signers)
     }
 
+    /// The name of the signer with this key. `None` if the key is not a signer's.
     pub fn name_of(&self, fingerprint: &str) -> Option<&str> {
         self.names.get(fingerprint).map(String::as_str)
     }
 
-    /// Counts the user's own key too, with a note if nobody else will.
+    /// Accepts the user's own key too, so that `receipt push` can say what the gate would make of
+    /// the new receipt. If the base branch lists only other keys, a note warns of that.
     pub fn add_own(&mut self, fingerprint: &str, base: &str) {
         if self.name_of(fingerprint).is_none() && !self.names.is_empty() {
             self.notes.push(format!(
@@ -75,13 +80,13 @@ impl Signers {
     }
 }
 
-/// A signature that has been checked.
+/// A signature that the user has just made, and that `ssh-keygen` has verified.
 pub struct OwnSignature {
     pub bytes: Vec<u8>,
     pub fingerprint: String,
 }
 
-/// Signs with the key at `named`, or else with git's.
+/// Signs `message` with the key at the path `named`, or else with git's signing key.
 pub fn sign(repo: &Repo, named: Option<&Path>, message: &[u8]) -> Result<OwnSignature> {
     let key = chosen_key(repo, named)?;
     let program = repo.users_path("gpg.ssh.program")?.unwrap_or_else(|| PathBuf::from(SSH_KEYGEN));
@@ -95,7 +100,7 @@ pub fn sign(repo: &Repo, named: Option<&Path>, message: &[u8]) -> Result<OwnSign
     }
 }
 
-/// The public half of the key that `sign` would use, under the user's address in git.
+/// The public half of the key that [`sign`] would use, named after git's `user.email`.
 pub fn public_key(repo: &Repo, named: Option<&Path>) -> Result<Signer> {
     let lines = match chosen_key(repo, named)? {
         SigningKey::InAgent(line) => vec![line],
@@ -110,7 +115,7 @@ pub fn public_key(repo: &Repo, named: Option<&Path>) -> Result<Signer> {
         lines.into_iter().find_map(|line| Signer::try_from(line).ok()).ok_or_else(|| {
             refuse("the key is no public SSH key, and has no .pub file beside it", KEY_HINT)
         })?;
-    // A key's own comment often names the machine on which it was made.
+    // The key's own comment is not used, since it often names the machine on which it was made.
     let address = repo.users_setting("user.email")?.map(|address| text::one_line(&address));
     Ok(Signer { name: address, ..signer })
 }
@@ -119,6 +124,8 @@ fn chosen_key(repo: &Repo, named: Option<&Path>) -> Result<SigningKey> {
     named.map_or_else(|| configured_key(repo), |path| Ok(SigningKey::File(path.to_owned())))
 }
 
+/// The key in git's `user.signingKey`, which is a path or a public key. Without that setting, it is
+/// the key that `gpg.ssh.defaultKeyCommand` prints.
 fn configured_key(repo: &Repo) -> Result<SigningKey> {
     let Some(setting) = repo.users_path("user.signingKey")? else {
         return key_from_command(repo)?.ok_or_else(|| refuse("git has no signing key", KEY_HINT));
@@ -139,6 +146,8 @@ fn key_from_command(repo: &Repo) -> Result<Option<SigningKey>> {
     Ok(output.stdout_text().lines().next().and_then(literal_key))
 }
 
+/// Reads a public key that is given as text, in git's forms `key::...` and `ssh-...`. Its private
+/// half has to be in the SSH agent.
 fn literal_key(text: &str) -> Option<SigningKey> {
     let key = text.strip_prefix("key::").or(text.starts_with("ssh-").then_some(text))?;
     Some(SigningKey::InAgent(key.to_owned()))

@@ -1,6 +1,15 @@
-//! A receipt: what one person vouches was reviewed. `schemas/receipt.json` describes the format.
+//! Receipts: signed files that take a branch's passes and findings to colleagues and to CI.
 //!
-//! What of the ledger goes into a receipt. Evidence, summaries and captures stay at home.
+//! The ledger never leaves its clone. So `receipt push` copies what the gate needs into a
+//! [`ReviewReceipt`], signs it with the user's SSH key, and pushes it. `gate --receipts` then uses
+//! the fetched receipts in place of a ledger. Evidence, summaries and captures are not published.
+//!
+//! This file has the format, which `schemas/receipt.json` describes, and makes a receipt from the
+//! ledger's data. The other files are:
+//!
+//! - [`keys`]: the user's signing key, and the signers whose receipts are accepted.
+//! - [`fetched`]: fetching receipts, and checking their signatures.
+//! - [`relevance`]: which receipts, and which of their findings, apply to a change.
 
 pub mod fetched;
 pub mod keys;
@@ -23,14 +32,19 @@ use crate::report::findings::ShownFinding;
 
 const VERSION: u32 = 1;
 
-/// A signature made for any other purpose, such as a commit's, is none for a receipt.
+/// The namespace of the SSH signatures. It keeps a signature that was made for another purpose,
+/// such as for a commit, from being accepted for a receipt.
 const NAMESPACE: &str = "rubber-duck-receipt";
 
+/// What a receipt says. Its JSON is what gets signed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReviewReceipt {
     pub version: u32,
+    /// By the signer's clock, so it says nothing reliable about the order of different signers.
     pub created: Timestamp,
+    /// The commit at which the branch left its base branch.
     pub base: Oid,
+    /// The tree of the branch's last commit.
     pub tree: Oid,
     /// The whole change, covered or not, with a rename as a deletion and an addition.
     pub files: Vec<FileChange>,
@@ -41,20 +55,24 @@ pub struct ReviewReceipt {
     pub findings: Vec<ReceiptFinding>,
 }
 
+/// A pass for one file's change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReceiptPass {
     #[serde(flatten)]
     pub change: FileChange,
     pub covered: Covered,
+    /// The reason for a skip or a waiver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    /// The reviewed change, if this pass was carried from it to a new base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried_from: Option<FileChange>,
-    /// Its place in `reviews`, if a reviewer was called.
+    /// An index into the receipt's `reviews`, if a reviewer was called.
     pub review: Option<usize>,
 }
 
-/// A step of a file that a deny rule has kept from a member of the panel.
+/// A file's change that a deny rule has kept from one member of a panel. It covers nothing, and
+/// only leaves that change to the other reviewers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReceiptDenial {
     #[serde(flatten)]
@@ -62,6 +80,7 @@ pub struct ReceiptDenial {
     pub reviewer: ReviewerId,
 }
 
+/// How a file got its pass.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Covered {
@@ -70,16 +89,18 @@ pub enum Covered {
     Waived,
 }
 
+/// Who reviewed, and under which conditions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReceiptReview {
     pub reviewer: ReviewerId,
     pub model: Option<String>,
-    /// A name, so that a later release can add one.
+    /// A string rather than an enum, so that a receipt with a later release's value can be read.
     pub confinement: Option<String>,
     pub rubric: Rubric,
     pub thin: bool,
 }
 
+/// A finding and its status, without its evidence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReceiptFinding {
     pub id: String,
@@ -99,15 +120,16 @@ pub struct ReceiptFinding {
     pub outcome: Status,
     pub reason: Option<String>,
     pub follow_up: Option<String>,
-    /// The changed files that it goes with. None is all of them.
+    /// The changed files that the finding applies to. If the list is empty, it applies to all.
     pub paths: Vec<RepoPath>,
-    /// For a fixed finding, the trees of the branch's commits in which it is still open. The receipt's
-    /// passes may cover those too, and somebody may drop the commit with the fix.
+    /// For a fixed finding, the trees of the branch's commits in which it is still open. The
+    /// receipt's passes may cover those trees too, so without this list somebody could drop the
+    /// commit with the fix and still get through the gate.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open_at: Vec<Oid>,
 }
 
-/// A receipt whose signature holds.
+/// A receipt with a valid signature. The key may still be one that is not in `signers`.
 #[derive(Clone, Debug, Serialize)]
 pub struct SignedReceipt {
     pub id: String,
@@ -116,7 +138,7 @@ pub struct SignedReceipt {
     pub receipt: ReviewReceipt,
 }
 
-/// A receipt that counts for nothing.
+/// A receipt that is not accepted, with the reason to tell the user.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct IgnoredReceipt {
     pub id: String,
@@ -124,13 +146,14 @@ pub struct IgnoredReceipt {
 }
 
 impl ReviewReceipt {
-    /// Reads the bytes that anyone may have pushed. The error says what is wrong with them.
+    /// Parses bytes that anyone may have pushed. The error says what is wrong with them.
     fn parse(bytes: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
         let damaged = |error: serde_json::Error| format!("damaged ({error})");
+        // The version is read alone first, so that a later format is not reported as damaged.
         let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
         if version > VERSION {
             return Err(format!("of format {version}, which takes a later rubber-duck"));
@@ -143,7 +166,8 @@ impl ReviewReceipt {
         }
     }
 
-    /// Its paths, modes and ids are handed to git, so each must be one that git could have given.
+    /// Whether each index is in range, and each path, mode and id is one that git could have given.
+    /// These are passed to git, where an id such as `--output=x` would be an option.
     fn is_valid(&self) -> bool {
         for pass in &self.passes {
             if pass.review.is_some_and(|index| index >= self.reviews.len())
@@ -155,17 +179,19 @@ impl ReviewReceipt {
         is_id(&self.base) && is_id(&self.tree) && self.changes().all(is_valid_change)
     }
 
-    /// Those of its files, of its passes and of its denials.
+    /// Every file change that the receipt mentions, in its files, its passes and its denials.
     fn changes(&self) -> impl Iterator<Item = &FileChange> {
         let passes = self.passes.iter().map(|pass| &pass.change);
         self.files.iter().chain(passes).chain(self.denials.iter().map(|denial| &denial.change))
     }
 
+    /// Whether the two receipts are equal except for the time at which they were made.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
         *other == Self { created: other.created, ..self.clone() }
     }
 
-    /// Its passes and denials as the ledger would hold them, each with `number` in place of its review's.
+    /// The passes and denials in the ledger's form, so that the gate can treat them like local
+    /// ones. Each gets `number` as its review's number, by which the caller can tell its receipt.
     pub fn records(&self, number: u32) -> impl Iterator<Item = FileResult> {
         let denials =
             self.denials.iter().map(move |ReceiptDenial { change, reviewer }| FileResult {
@@ -211,7 +237,7 @@ fn is_mode(mode: &str) -> bool {
 }
 
 impl ReceiptReview {
-    /// As in "codex, gpt-5, snapshot".
+    /// A short description, such as "codex, gpt-5, landlock".
     pub fn label(&self) -> String {
         let mut parts = vec![self.reviewer.to_string()];
         parts.extend(self.model.iter().chain(&self.confinement).cloned());
@@ -248,7 +274,7 @@ impl From<&ReceiptFinding> for ShownFinding {
     }
 }
 
-/// What the ledger knows of one change.
+/// What the ledger knows of one change, from which its receipt is made.
 pub struct ReceiptInput<'a> {
     pub base: &'a Oid,
     pub tree: &'a Oid,
@@ -257,13 +283,15 @@ pub struct ReceiptInput<'a> {
     pub denials: &'a [FileResult],
     pub reviews: &'a [StoredVerdict],
     pub findings: &'a [Finding],
-    /// By the number of a fixed finding; see `ReceiptFinding::open_at`.
+    /// For each fixed finding, the trees for [`ReceiptFinding::open_at`].
     pub open_at: &'a HashMap<FindingId, Vec<Oid>>,
     /// Takes secrets and local paths out of what a user or a model wrote.
     pub scrub: &'a dyn Fn(&str) -> String,
 }
 
 impl ReceiptInput<'_> {
+    /// Makes the receipt. Its lists are sorted, so that the same ledger gives the same receipt and
+    /// a second push can see that it has nothing new.
     pub fn receipt(&self, created: Timestamp) -> ReviewReceipt {
         let mut results = Vec::from_iter(self.passes);
         results.sort_by_key(|result| {
@@ -286,7 +314,7 @@ impl ReceiptInput<'_> {
                 reviewer: result.reviewer.clone()?,
             })
         }));
-        // In a fixed order, so that the same ledger gives the same receipt.
+        // Any fixed order will do.
         denials.sort_by_cached_key(|denial| format!("{denial:?}"));
         denials.dedup();
         let mut findings = Vec::from_iter(self.findings);
@@ -307,7 +335,8 @@ impl ReceiptInput<'_> {
     fn pass(&self, result: &FileResult, review: Option<usize>) -> Option<ReceiptPass> {
         let (covered, why) = match &result.reading {
             FileStatus::Read => (Covered::Read, None),
-            // These words are ours, and the gate knows a skip by them.
+            // rubber-duck wrote this reason, and the gate recognises the kind of skip by its exact
+            // text, so it is not scrubbed.
             FileStatus::Skipped(why) => (Covered::Skipped, Some(why.clone())),
             FileStatus::Waived(why) => (Covered::Waived, Some((self.scrub)(why))),
             FileStatus::Unread => return None,
@@ -336,7 +365,8 @@ impl ReceiptInput<'_> {
         }
     }
 
-    /// A local model and a file of criteria may be named by a path on this machine.
+    /// The name of a model or of criteria, scrubbed. A local model or a file of criteria may be
+    /// named by a local path, of which only the file name is published.
     fn name_without_directory(&self, name: &str) -> String {
         match Path::new(name).file_name() {
             Some(file) if name.starts_with(['/', '~']) || name.starts_with("../") => {
@@ -370,7 +400,8 @@ impl ReceiptInput<'_> {
     }
 }
 
-/// Calls that differ in nothing that a receipt keeps are listed once.
+/// The index of `review` in `reviews`, to which it is added if it is missing. So calls that differ
+/// in nothing that a receipt keeps are listed once.
 fn index_or_insert(reviews: &mut Vec<ReceiptReview>, review: ReceiptReview) -> usize {
     reviews.iter().position(|listed| *listed == review).unwrap_or_else(|| {
         reviews.push(review);

@@ -1,4 +1,9 @@
-//! Which receipts bear on a change, and which of their findings.
+//! Which receipts are relevant to a change, and which of their findings apply to it.
+//!
+//! Receipts name no branch, so both are worked out from the versions of each file. Say that a
+//! change takes a file from version A to C. Receipts for A to B and for B to C are on the way
+//! there, and one for X to C ends at the same version, so all three are relevant. A receipt for A
+//! to D is from other work on that file, and its findings must not hold this change up.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -8,10 +13,10 @@ use crate::base::path::RepoPath;
 use crate::change::{FileChange, Version};
 use crate::ledger::FileResult;
 
-/// A file's version before and after.
+/// A file's version before and after a change. `None` means that the file does not exist.
 type Step<'a> = [Option<&'a Version>; 2];
 
-/// For each version of a file that a carry gave, those that it was carried from.
+/// For each version of a file to which a pass was carried, the versions that it was carried from.
 struct Carries<'a>(HashMap<(&'a RepoPath, &'a Version), Vec<&'a Version>>);
 
 impl<'a> Carries<'a> {
@@ -26,7 +31,7 @@ impl<'a> Carries<'a> {
         Self(origins)
     }
 
-    /// The version, and what it was before each rebase.
+    /// The version itself, and each version that it was before one or more rebases.
     fn with_origins(
         &self,
         path: &'a RepoPath,
@@ -41,8 +46,11 @@ impl<'a> Carries<'a> {
     }
 }
 
-/// For each receipt, whether it has one of the files as `changes` leave it, or a step on the way
-/// there, also as it was before a rebase. The rest are of other work, and are neither verified nor named.
+/// For each receipt, whether it is relevant to `changes`.
+///
+/// It is if, for one of the files, it has a step on a way from the old version to the new one, or a
+/// step that ends at the new version. A step that ends at what one of those versions was before a
+/// rebase counts too. All other receipts are from other work, and are neither verified nor listed.
 pub(super) fn which_are_relevant(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<bool> {
     let mut steps: HashMap<&RepoPath, Vec<(Step<'_>, usize)>> = HashMap::new();
     for (index, receipt) in receipts.iter().enumerate() {
@@ -57,6 +65,8 @@ pub(super) fn which_are_relevant(receipts: &[&ReviewReceipt], changes: &[FileCha
     for change in changes {
         let Some(steps) = steps.get(&change.path) else { continue };
         let [first, last] = step_at(&change.path, change);
+        // A step is on the way if it starts at a version that can be reached from the first, and
+        // ends at one from which the last can be reached.
         let after_first = reachable(first, steps.iter().map(|(step, _)| *step));
         let before_last = reachable(last, steps.iter().map(|([old, new], _)| [*new, *old]));
         let is_on_the_way =
@@ -74,13 +84,14 @@ pub(super) fn which_are_relevant(receipts: &[&ReviewReceipt], changes: &[FileCha
     is_relevant
 }
 
-/// What a change does at one of its paths.
+/// What a change does at one of its paths. A rename deletes the old path and adds the new one.
 fn step_at<'a>(path: &RepoPath, change: &'a FileChange) -> Step<'a> {
     let old = if change.old_path() == path { change.old.as_ref() } else { None };
     let new = if change.path == *path { change.new.as_ref() } else { None };
     [old, new]
 }
 
+/// All versions to which some sequence of `steps` leads from `start`, including `start` itself.
 fn reachable<'a>(
     start: Option<&'a Version>,
     steps: impl Iterator<Item = Step<'a>>,
@@ -97,8 +108,11 @@ fn reachable<'a>(
     reached
 }
 
-/// The findings that stand in `changes`, each with its receipt. At each file, a signer's last word
-/// replaces their earlier ones, and nobody's replaces another's.
+/// The findings that apply to `changes`, open or settled, each with its receipt. `chains` has the
+/// passes that cover each change.
+///
+/// For each file, a signer's latest receipt replaces their earlier ones. It never replaces another
+/// signer's, so Ann's new receipt does not close a finding in Bob's.
 pub fn standing_findings<'a>(
     receipts: &'a [SignedReceipt],
     changes: &[FileChange],
@@ -111,6 +125,7 @@ pub fn standing_findings<'a>(
         }
     }
     let carries = Carries::of(receipts.iter().map(|signed| &signed.receipt));
+    // For each receipt, the paths at which it is on the way and has not been replaced.
     let mut current_paths: Vec<HashSet<&RepoPath>> = vec![HashSet::new(); receipts.len()];
     for change in changes {
         let Some(files) = files.get(&change.path) else { continue };
@@ -139,18 +154,20 @@ pub fn standing_findings<'a>(
     findings
 }
 
-/// A receipt's file, at a version on the way to the gated one.
+/// A file of a receipt that ends at one of the versions on the way to the checked version.
 struct Waypoint<'a> {
-    /// The position of its receipt.
+    /// The index of its receipt.
     index: usize,
     file: &'a FileChange,
-    /// How far along the way its new version is. The gated one is the furthest.
+    /// The position of its new version on the way. The checked version has the highest.
     distance: usize,
-    /// The same for its old version, unless that is the base's.
+    /// The position of its old version. `None` if no pass of the chain ends there, as is usual for
+    /// the base's version.
     start: Option<usize>,
 }
 
-/// Those of the receipts' `files` that end at a version which `chain` passes on its way to `change`.
+/// Those of the receipts' `files` that end at a version which `chain` goes through, or at the new
+/// version of `change`.
 fn waypoints<'a>(
     change: &'a FileChange,
     chain: &'a [FileResult],
@@ -174,8 +191,9 @@ fn waypoints<'a>(
     points
 }
 
-/// Whether `later` is the same signer's newer word on what `earlier` covers. A receipt that starts
-/// where another ends, or later, is of a stacked branch, and says nothing of the lower.
+/// Whether `later` replaces `earlier`: it has the same signer, and it is further along the way or
+/// else newer. But a receipt that starts where the other ends, or beyond, is of a branch stacked on
+/// top, and says nothing about the lower branch.
 fn replaces(receipts: &[SignedReceipt], later: &Waypoint<'_>, earlier: &Waypoint<'_>) -> bool {
     let order = |point: &Waypoint<'_>| (point.distance, receipts[point.index].receipt.created);
     receipts[later.index].key == receipts[earlier.index].key
@@ -215,7 +233,8 @@ mod tests {
         SignedReceipt { id: id.to_owned(), key: key.to_owned(), receipt }
     }
 
-    /// The receipts whose finding stands in 1 -> 3, which the receipts at `chain` cover.
+    /// The receipts whose finding applies to the change from version 1 to 3. The receipts at the
+    /// indexes in `chain` cover that change.
     fn standing(receipts: &[SignedReceipt], chain: &[usize]) -> Vec<String> {
         let passes = chain.iter().flat_map(|at| receipts[*at].receipt.records(0)).collect();
         let chains = HashMap::from([(change(1, 3), passes)]);

@@ -1,11 +1,12 @@
-//! From a fixer's edits to a commit on the pull request's branch: checks, hooks, commit, push.
+//! Takes a fixer's edits to a commit on the pull request's branch: checks, hooks, commit, push.
 //!
-//! The user's hooks run the project's code, which the fixer has just edited. So they run in the
-//! sandbox, on a commit made there, and must pass; the commit that is pushed has the same tree and
-//! message, but is made in our own repository, where nothing foreign runs beside the credentials.
+//! The checks and the user's git hooks run the project's code, which the fixer has just edited.
+//! That code must not run beside the credentials for the push, so there are two commits:
 //!
-//! Where the pull request's own code runs, as a check or through a hook: a snapshot of the fix, in the
-//! sandbox that a reviewer's commands get. It has the network, since a check installs packages.
+//! 1. In a [`CheckSandbox`], the checks run on a snapshot of the fix, and a trial commit there runs
+//!    the hooks. All of them must succeed.
+//! 2. The commit that is pushed has the same tree and message, but is made in the private
+//!    repository, where none of the project's code runs.
 
 use std::path::{Path, PathBuf};
 
@@ -25,15 +26,18 @@ use crate::sandbox::execute::{self, CommandSandbox, Limits};
 use crate::sandbox::{Layout, proof};
 use crate::sys::{own_secrets, process};
 
+/// One fix on its way to the pull request's branch.
 pub struct Delivery<'a> {
     pub session: &'a Session<'a>,
     pub pull: &'a Pull,
+    /// The commit that the fixer started from, which becomes the parent of the fix.
     pub head: &'a Oid,
+    /// The files as the fixer left them.
     pub tree: &'a Oid,
 }
 
 impl Delivery<'_> {
-    /// The pushed commit. `git_settings` are the workspace's from before the fixer ran.
+    /// Returns the pushed commit. `git_settings` are the workspace's from before the fixer ran.
     pub fn deliver(&self, message: &str, git_settings: &[u8]) -> Result<Oid> {
         if let Some(secret) = self.session.added_secrets(self.head, self.tree)?.first() {
             return Err(not_pushed(format!("the fix adds {} to {}", secret.what, secret.path)));
@@ -48,6 +52,7 @@ impl Delivery<'_> {
         let checked_message = self
             .run_checks(&sandbox)
             .and_then(|()| self.run_hooks(&sandbox, &hooks, &committer.identity, message));
+        // This comes first, since a check that failed may have changed the settings too.
         self.session.expect_git_settings(git_settings)?;
         let commit = self.commit(&checked_message?, &committer)?;
         self.push(&commit).map(|()| commit)
@@ -62,8 +67,9 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    /// Runs a check or a hook, which must succeed. Output can hold secrets that the mask does not
-    /// know, so it goes to a local file and never into the comment.
+    /// Runs a check or a hook, and fails with `NotPushed` unless it succeeds. Its output can
+    /// contain secrets that the mask does not know, so that goes to the file `log` and never into
+    /// the comment.
     fn run_to_success(
         &self,
         sandbox: &CheckSandbox<'_>,
@@ -90,7 +96,8 @@ impl Delivery<'_> {
         }))
     }
 
-    /// The commit message as the hooks left it.
+    /// Runs the user's commit hooks on a trial commit, and then their pre-push hook. Returns the
+    /// commit message as the hooks left it.
     fn run_hooks(
         &self,
         sandbox: &CheckSandbox<'_>,
@@ -109,6 +116,7 @@ impl Delivery<'_> {
         let commit = if identity.is_empty() { commit } else { format!("{export}; {commit}") };
         let commit = hooks_exist_script(hooks)? + &commit;
         self.run_to_success(sandbox, &commit, "git commit, with your hooks,", "commit.log")?;
+        // What is pushed must be what was checked, so the trial commit must have the fixer's tree.
         let made = sandbox.run("git log -1 --format='%T %H %B' 2>/dev/null")?.output;
         let rest = made.trim_end().strip_prefix(&format!("{} ", self.tree));
         let Some((commit, message)) = rest.and_then(|rest| rest.split_once(' ')) else {
@@ -121,6 +129,7 @@ impl Delivery<'_> {
                 "a check or a hook edited tracked files, so the checks ran on other content",
             ));
         }
+        // Nothing is pushed from the sandbox, so the hook is called by hand, as git would call it.
         let pre_push = sandbox.root().join(hooks).join("pre-push");
         if is_executable(&pre_push) {
             let (url, branch) = destination(self.pull)?;
@@ -138,7 +147,8 @@ impl Delivery<'_> {
     }
 
     fn hooks_directory(&self) -> Result<PathBuf> {
-        // A relative path means the project's own hooks, and only the sandbox has those.
+        // A relative path is returned as it is. It means the project's own hooks, and with no
+        // checkout only the sandbox has those.
         if self.session.checkout.is_none()
             && let Some(path) = self.session.users_repo().users_path("core.hooksPath")?
         {
@@ -174,12 +184,14 @@ impl Delivery<'_> {
     }
 }
 
-/// The address and the ref to which a fix goes.
+/// The URL and the ref to which a fix is pushed.
 pub fn destination(pull: &Pull) -> Result<(&str, String)> {
     let repo = pull.head.repo.as_ref().context("the branch's repository is gone")?;
     Ok((&repo.clone_url, format!("refs/heads/{}", pull.head.name)))
 }
 
+/// Where checks and hooks run: a snapshot of the fix, in the sandbox that a reviewer's commands
+/// get. Unlike those commands it has the network, since a check installs packages.
 struct CheckSandbox<'a> {
     session: &'a Session<'a>,
     layout: Layout,
@@ -188,7 +200,8 @@ struct CheckSandbox<'a> {
 }
 
 impl<'a> CheckSandbox<'a> {
-    /// Checks out `tree`, staged on top of `head`. `hooks` is the directory of the user's git hooks.
+    /// Checks out `tree`, staged on top of `head`. `hooks` is the directory of the user's git
+    /// hooks.
     fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid, hooks: &Path) -> Result<Self> {
         let Session { workspace, options, checkout, .. } = session;
         let snapshot = workspace.snapshot("check", head, tree)?;
@@ -203,7 +216,8 @@ impl<'a> CheckSandbox<'a> {
         let mut private = keys::places(&[], None);
         if let Some(checkout) = checkout {
             private.extend([checkout.root.clone(), checkout.common_dir.clone()]);
-            // A hook manager names its own program there, and so may the PATH.
+            // The checkout is hidden, except for its installed dependencies. A hook manager's
+            // program may be among those, and the PATH may point there.
             let (repo, tree, base) = (workspace.repo.clone(), tree.clone(), head.clone());
             let versions = Versions { repo, tree, base, renames: Vec::new() };
             let mut tool_files = ToolFiles::open(&versions, &DenyRules::default(), &checkout.root)?;
@@ -216,7 +230,7 @@ impl<'a> CheckSandbox<'a> {
             readable,
             writable: options.allow_writes.clone(),
             private,
-            // A check builds the whole project, its denied files too.
+            // A check builds the whole project, so only deny rules on paths outside it apply.
             rules: session.deny_filter().outside_project(),
             has_network: true,
             variables: session.config.check_variables.clone(),
@@ -252,7 +266,8 @@ impl<'a> CheckSandbox<'a> {
     }
 }
 
-/// The hooks, the target of each that is a link, and this binary for our own hook.
+/// The paths that the sandbox must be able to read for the hooks to run: their directory, the
+/// target of each hook that is a symlink, and this binary, which the gate's hook calls.
 fn needed_by_hooks(hooks: &Path) -> Vec<PathBuf> {
     let mut paths =
         Vec::from_iter(std::env::current_exe().into_iter().chain(process::find("rubber-duck")));
@@ -263,7 +278,8 @@ fn needed_by_hooks(hooks: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Git passes over a hook that it cannot start. So this script fails unless the sandbox has each of them.
+/// A shell script that fails unless each hook is visible in the sandbox. Git skips a hook that it
+/// cannot start, so the commit would otherwise succeed without it.
 fn hooks_exist_script(hooks: &Path) -> Result<String> {
     let mut script = String::new();
     for file in hook_files(hooks) {
@@ -275,7 +291,8 @@ fn hooks_exist_script(hooks: &Path) -> Result<String> {
     Ok(script)
 }
 
-/// The directory with the user's own hooks. husky's `.husky/_` only starts the scripts that lie beside it.
+/// The directory with the hooks that the user wrote. With husky that is `.husky`, since the hooks
+/// in `.husky/_` only start the scripts there. `None` if `hooks` is relative or no directory.
 fn scripts_directory(hooks: &Path) -> Option<&Path> {
     let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(hooks);
     (hooks.is_absolute() && hooks.is_dir()).then_some(top)

@@ -1,4 +1,7 @@
-//! Stage 03: a CLI that may write makes the fixes in a checkout of its own.
+//! Stage 03: the fixer, a CLI that may write, fixes the findings in a checkout of its own.
+//!
+//! Only the edited files and its last message are taken from the fixer. [`super::deliver`] then
+//! checks, commits and pushes the edits. `--rework` uses the same [`FixerEdits`].
 
 use std::time::Instant;
 
@@ -21,17 +24,19 @@ use crate::reviewer::call::Role;
 use crate::reviewer::registry::Reviewer;
 use crate::run::job::Workdir;
 
-/// What a fixer has left.
+/// The result of a fixer's call, not yet checked or committed.
 pub struct FixerEdits {
-    /// `None` if it changed nothing.
+    /// The tree of the edited files. `None` if the fixer changed nothing.
     pub tree: Option<Oid>,
-    /// Its last message.
+    /// The fixer's last message.
     pub reply: String,
+    /// Git's settings from before the fixer ran, to compare again after the checks.
     git_settings: Vec<u8>,
 }
 
 impl FixerEdits {
-    /// Has a fixer edit a checkout of `head`. `reviewer` fixes unless a fixer is named.
+    /// Has a fixer edit a checkout of `head`. [`Session::fixers`] says when `reviewer` is that
+    /// fixer.
     pub fn make(
         session: &Session<'_>,
         head: &Oid,
@@ -55,6 +60,7 @@ impl FixerEdits {
                 Ok((root, outcome.finished?.turn.answer))
             },
         );
+        // This comes before `ran?`, since a fixer that failed may have changed the settings too.
         session.expect_git_settings(&git_settings)?;
         let (root, reply) = ran?;
         session.folder.write(Stage::Fix, "reply.md", &reply)?;
@@ -65,7 +71,8 @@ impl FixerEdits {
         Ok(Self { tree, reply, git_settings })
     }
 
-    /// The pushed commit, or a failure of the kind `NotPushed`.
+    /// Checks, commits and pushes the edits, and returns the pushed commit. If there are no edits,
+    /// or a check or the push does not succeed, the failure has the kind `NotPushed`.
     pub fn deliver(
         &self,
         session: &Session<'_>,
@@ -82,7 +89,11 @@ impl FixerEdits {
     }
 }
 
-/// Fixes what the review asks for and pushes it. The result says so, or why not.
+/// Fixes what the review asks for and pushes the fix. The result names the pushed commit, or says
+/// why there is none.
+///
+/// Nothing is fixed in the second cycle (`is_restart`): a push moves the head, and a second move
+/// blocks the double-check.
 pub fn fix(
     session: &Session<'_>,
     setup: &Setup,

@@ -1,4 +1,8 @@
-//! `.procedure-output/double-check`: the stages' handoffs, and the reports.
+//! The output folder `.procedure-output/double-check`, which shows what a double-check did.
+//!
+//! Each stage has a directory there, such as `01-setup/`, with its files and a summary named
+//! `handoff.md`. The next double-check clears those directories, while the files in `reports/`
+//! stay.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -10,9 +14,11 @@ use crate::sys::{files, own_secrets};
 
 const HANDOFF: &str = "handoff.md";
 const PRIOR_REVIEW: &str = "prior-review.md";
-/// For runs at one time, and for one day's reports on a pull request.
+/// The limit both on double-checks that share the folder at one time, and on the reports of one day
+/// for one pull request.
 const MOST_NUMBERED: u32 = 1000;
 
+/// A stage of a double-check. The marker of a failure gives its number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     Setup = 1,
@@ -34,14 +40,18 @@ impl Stage {
     }
 }
 
+/// The part of the output folder that one double-check has locked for itself.
 pub struct OutputFolder {
     reports: PathBuf,
-    /// This run's own directory: the folder itself, or `run-N` in it while others are running.
+    /// Where the stages write: the folder itself, or `run-N` in it if another double-check has
+    /// locked the folder.
     directory: PathBuf,
     _lock: File,
 }
 
 impl OutputFolder {
+    /// Creates the folder in `parent`, locks the first free directory, and clears what an earlier
+    /// double-check left there.
     pub fn acquire(parent: &Path) -> Result<Self> {
         let root = plain_directory(parent, ".procedure-output")
             .and_then(|outer| plain_directory(&outer, "double-check"))?;
@@ -83,17 +93,20 @@ impl OutputFolder {
         write_masked(path, content.as_ref())
     }
 
+    /// Writes the stage's `handoff.md`.
     pub fn hand_off(&self, stage: Stage, content: &str) -> Result<()> {
         self.write(stage, HANDOFF, format!("# {}\n\n{content}", stage.name())).map(drop)
     }
 
-    /// Keeps the review as `prior-review.md`, and the other stages' files out of the new cycle.
+    /// Makes way for the second cycle. The first cycle's review becomes `prior-review.md`, and its
+    /// other files move to `first-cycle/`.
     pub fn restart(&self) -> Result<()> {
         let review = self.path(Stage::Review).join(HANDOFF);
         files::optional(fs_err::rename(review, self.directory.join(PRIOR_REVIEW)))?;
         self.set_aside("first-cycle")
     }
 
+    /// Moves the directories of all stages into the subdirectory `name`.
     pub fn set_aside(&self, name: &str) -> Result<()> {
         let aside = plain_directory(&self.directory, name)?;
         for stage in Stage::ALL {
@@ -124,7 +137,8 @@ impl OutputFolder {
     }
 }
 
-/// A model reads some of these files, and CI may keep all of them.
+/// Writes the file with secrets masked, since a model reads some of these files and CI may keep all
+/// of them.
 fn write_masked(path: PathBuf, content: &[u8]) -> Result<PathBuf> {
     files::replace(&path, &own_secrets::mask().bytes(content)).map(|()| path)
 }

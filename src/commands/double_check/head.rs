@@ -1,4 +1,9 @@
-//! Reading a pull request's head, and writing to the pull request only straight after that.
+//! Writing to a pull request only while it still contains the reviewed change.
+//!
+//! A review takes minutes, and the author can push in that time. A label set afterwards would then
+//! approve code that nobody has read. So [`HeadGuard`] reads the head again right before each
+//! write. After a plain rebase the write goes ahead, and after any other push it fails with
+//! `HeadMoved`.
 
 use std::time::Duration;
 
@@ -11,14 +16,15 @@ use crate::github::Write;
 use crate::github::transport::{self, Attempts};
 use crate::github::types::{Comment, Pull};
 
+/// How often `confirm` follows the same change to a new head before it gives up.
 const MOST_REBASES: u32 = 5;
-/// How often the comments are listed for one that GitHub said it stored.
+/// How often the comments are listed to find one that GitHub has just accepted.
 const READ_BACKS: u32 = 3;
 
-/// Makes each write only while the pull request holds the reviewed change.
+/// Makes each write only while the pull request contains the reviewed change.
 pub struct HeadGuard<'a> {
     session: &'a Session<'a>,
-    /// The reviewed change, under the head that it had when last read.
+    /// The reviewed change, with the head and the base that it had when they were last read.
     pub change: PullChange,
 }
 
@@ -27,13 +33,14 @@ impl<'a> HeadGuard<'a> {
         Self { session, change }
     }
 
-    /// The pull request, if it still holds the reviewed change; otherwise fails with `HeadMoved`.
+    /// Returns the pull request if it still contains the reviewed change, and otherwise fails with
+    /// `HeadMoved`.
     pub fn confirm(&mut self) -> Result<Pull> {
         let Session { github, workspace, .. } = self.session;
         // Comparing takes time, so after a move the head is read once more.
         for _ in 0..MOST_REBASES {
             let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
-            // Another base, or a rewritten one, makes another change of the same head.
+            // The same head is a different change if the base branch was switched or rewritten.
             let PullChange { base_name, base_sha, .. } = &self.change;
             if head == self.change.head
                 && (&pull.base.name, &pull.base.sha) == (base_name, base_sha)
@@ -49,8 +56,11 @@ impl<'a> HeadGuard<'a> {
         Err(blocked("the head keeps moving"))
     }
 
-    /// Posts a comment unless `find` sees it among those there, and returns it as read back.
-    /// An unanswered POST may have been stored, so every attempt looks first.
+    /// Posts a comment unless it is there already, and returns it as GitHub lists it.
+    ///
+    /// `compose` is called once, after the head is confirmed. `find` gets the existing comments and
+    /// the composed body, and picks the comment that makes a new one needless. A POST that got no
+    /// response may still have been stored, so every attempt calls `find` first.
     pub fn comment_once(
         &mut self,
         mut compose: impl FnMut(&PullChange) -> String,
@@ -81,6 +91,8 @@ impl<'a> HeadGuard<'a> {
         ))
     }
 
+    /// Adds or removes a label, unless it is in that state already. The checked label is never
+    /// added while the needs-work label is on.
     pub fn change_label(&mut self, step: LabelStep) -> Result<()> {
         let Session { github, config, .. } = self.session;
         let (LabelStep::Add(label) | LabelStep::Remove(label)) = step;
@@ -105,7 +117,8 @@ impl<'a> HeadGuard<'a> {
         }
     }
 
-    /// Takes back a promotion that a push overtook: the one write that needs no matching head.
+    /// Removes the checked label after a push has raced with adding it. This is the only write that
+    /// does not confirm the head, which is known to have moved.
     pub fn withdraw_checked_label(&self) -> Result<()> {
         let Session { github, config, .. } = self.session;
         let mut attempts = Attempts::default();

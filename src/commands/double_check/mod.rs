@@ -1,4 +1,28 @@
-//! `double-check`: its flags and its exit code.
+//! `double-check`: a second review of a GitHub pull request. It posts a comment with the findings
+//! and a verdict, `ready` or `needs-work`, and sets a label.
+//!
+//! Models only judge and fix. The program decides the scope, the verdict and the labels, in the
+//! pure module [`rules`]. A double-check uses no ledger: what the next one needs to know is in a
+//! hidden verdict line of the posted comment. Its last line of output is the marker, from which a
+//! dispatcher (a program that starts double-checks) learns how it ended.
+//!
+//! This file has the flags and the exit code. [`stages`] is the place to start reading, and it runs
+//! four stages in order:
+//!
+//! 1. [`setup`] reads the pull request and chooses the scope and the tier.
+//! 2. [`review`] calls the reviewer, and [`publication`] turns the reply into a verdict.
+//! 3. [`fix`] lets a CLI fix the findings, and [`deliver`] checks and pushes that fix.
+//! 4. [`post`] writes the comment and the labels, each guarded by [`head`].
+//!
+//! The other files are:
+//!
+//! - [`repeat`] and [`rework`]: `--repeat`, `--verdict-of` and `--rework`.
+//! - [`session`]: the request, the settings and the state that all stages share.
+//! - [`workspace`]: the private copy of the repository, and the pull request's current head.
+//! - [`rights`]: whether the token may make the writes that are needed.
+//! - [`prompts`]: what the reviewer and the fixer are told.
+//! - [`folder`] and [`page`]: the files that are left on disk, and the printed result.
+//! - [`failure`]: the failures that only this command has.
 
 mod deliver;
 mod failure;
@@ -48,7 +72,10 @@ const FIXES: &str = "Fixes";
 const CI: &str = "For CI";
 const TIME: &str = "Time limits";
 
+/// Holds a secret of the dispatcher. The marker repeats it, so no other output can pose as one.
 const NONCE_VARIABLE: &str = "PYLOT_OUTCOME_NONCE";
+/// Lists more logins to trust, with commas or spaces between them. Despite its name, it has nothing
+/// to do with signed receipts.
 const TRUSTED_VARIABLE: &str = "DC_RECEIPT_AUTHORS";
 
 #[derive(Args)]

@@ -1,4 +1,4 @@
-//! The result of `double-check`, in each format.
+//! The printed result of a double-check, in the formats `text`, `json` and `github`.
 
 use serde_json::{Value, json};
 
@@ -15,6 +15,8 @@ use crate::base::text;
 use crate::report::formats::annotations::{Annotation, AnnotationLevel};
 use crate::report::formats::wording;
 
+/// The result for a terminal, with the marker as its last line. A failure gives only the marker,
+/// since its reason goes to stderr.
 pub fn text(conclusion: &Conclusion) -> String {
     let cost = cost(&conclusion.cost).map(|line| line + "\n").unwrap_or_default();
     let mut page =
@@ -23,7 +25,7 @@ pub fn text(conclusion: &Conclusion) -> String {
     text::printable(&page)
 }
 
-/// `None` if no model was called, as for a carried verdict.
+/// The `cost:` line. `None` if no model was called, as for a carried verdict.
 pub fn cost(Cost { calls, usage }: &Cost) -> Option<String> {
     (*calls > 0).then(|| format!("cost: {}", wording::cost(*calls, usage)))
 }
@@ -35,7 +37,8 @@ pub fn json(conclusion: &Conclusion) -> Result<String> {
     Ok(sanitize::json(json, conclusion.marker.as_deref())?)
 }
 
-/// What nobody would see otherwise: a failure, the findings of a dry run, and why a run with no review fails.
+/// Annotations for GitHub Actions. They cover only what no new comment on the pull request says: a
+/// failure, the findings of a dry run, and a repeated `needs-work` verdict.
 pub fn annotations(conclusion: &Conclusion) -> String {
     let error = |message: &str| {
         let (level, message) = (AnnotationLevel::Error, &sanitize::line(message));

@@ -1,6 +1,9 @@
-//! Stage 04: the comment, its findings inline, and the labels, read back; then the report.
+//! Stage 04: posts the verdict, checks that GitHub shows it, and writes the report file.
 //!
-//! Findings on their lines. The comment has them all, so a fault here costs only a note.
+//! The order is the verdict's comment, a notice if the verdict is `needs-work`, the inline
+//! comments, and the labels. The comment and the labels are then read back, and only after that is
+//! the double-check a success. The inline comments merely repeat findings of the main comment, so
+//! an error from GitHub there is noted and does not end the double-check.
 
 use std::path::PathBuf;
 
@@ -27,16 +30,16 @@ pub struct Posted {
     pub publication: Publication,
     pub comment_url: String,
     pub report: PathBuf,
-    /// The words of the success marker, which nothing else can produce.
+    /// The text of the success marker. It is made only here, after the read-back.
     pub outcome: String,
 }
 
-/// What would be posted, and where.
+/// What a dry run would have written to GitHub.
 pub struct DryRun {
     pub publication: Publication,
     pub comments: Vec<String>,
     pub inline: Vec<InlineComment>,
-    /// Such as `add double-checked`, in order.
+    /// The label changes in order, each such as `add double-checked`.
     pub label_changes: Vec<String>,
     pub report: PathBuf,
 }
@@ -78,6 +81,7 @@ impl Publication {
     }
 }
 
+/// Works out what [`publish`] would write, and writes only the report file.
 pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun> {
     let Session { github, trust, config, .. } = session;
     let existing = github.comments()?;
@@ -100,6 +104,7 @@ pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun
     })
 }
 
+/// Posts the publication, provided that the pull request still contains `change`.
 pub fn publish(
     session: &Session<'_>,
     change: PullChange,
@@ -108,7 +113,8 @@ pub fn publish(
     let journal = Journal::of(&session.github);
     let _lock = journal.lock(session.github.timeouts().longest_wait)?;
     let posted = post_and_verify(session, HeadGuard::new(session, change), &journal, publication);
-    // Only an interrupted ending is worth finishing; these would fail in the same way again.
+    // Keep the journal only if the next double-check could finish this one. After these failures it
+    // would fail in the same way again.
     let is_over = match &posted {
         Ok(_) => true,
         Err(failure) => matches!(
@@ -133,6 +139,7 @@ fn post_and_verify(
     let mut publication = concluded.clone();
     let verdict_comment = guard.comment_once(
         |change| {
+            // The change may have been rebased since the review.
             publication = concluded.bound_to(change);
             journal.save(&publication);
             publication.comment(trust)
@@ -156,6 +163,8 @@ fn post_and_verify(
         journal.save(&publication);
     }
 
+    // Read everything back. A push between the last check of the head and the label would leave the
+    // checked label on unreviewed code, so the label is taken off again in that case.
     let comments = session.github.comments()?;
     let pull = guard.confirm();
     if pull.as_ref().is_err_and(|failure| failure.kind == FailureKind::HeadMoved)
@@ -187,12 +196,13 @@ fn post_and_verify(
     Ok(Posted { publication, comment_url: verdict_comment.html_url, report, outcome })
 }
 
+/// The notice of this ending, if the pull request has it already.
 fn posted_notice(trust: &Trust, ending: Ending, comments: &[Comment]) -> Option<Comment> {
     let kind = ending.notice()?;
     comments.iter().find(|comment| trust.hidden_line(comment, kind).is_some()).cloned()
 }
 
-/// Posts the findings that have no thread yet, and resolves the threads that are done with.
+/// Posts the findings that have no thread yet, and resolves the threads whose finding is gone.
 fn update_threads(
     session: &Session<'_>,
     guard: &mut HeadGuard<'_>,
@@ -211,8 +221,8 @@ fn update_threads(
         .or_else(|failure| note_or_fail(session, "our threads stay open", failure))
 }
 
-/// Posts the review, and returns the inline comments that were there before. An unanswered POST may
-/// have been stored, so every attempt looks first.
+/// Posts the inline comments as one GitHub review, and returns those that were there before. A POST
+/// that got no response may still have been stored, so every attempt lists them first.
 fn post_inline_review(
     session: &Session<'_>,
     guard: &mut HeadGuard<'_>,
@@ -249,7 +259,7 @@ fn resolve_threads(
     Ok(())
 }
 
-/// What `update` would post.
+/// The inline comments that [`update_threads`] would post.
 fn planned_threads(session: &Session<'_>, publication: &Publication) -> Result<Vec<InlineComment>> {
     let Some(summary) = publication.summary() else { return Ok(Vec::new()) };
     let inline = session.github.inline_comments()?;
@@ -257,7 +267,8 @@ fn planned_threads(session: &Session<'_>, publication: &Publication) -> Result<V
     Ok(review.map(|review| review.comments).unwrap_or_default())
 }
 
-/// Notes a fault of GitHub or of the system with its `consequence`. Any other failure ends the run.
+/// Prints an error of GitHub or of the system as a note, with its `consequence`. Any other failure,
+/// such as a moved head, is returned and ends the stage.
 fn note_or_fail(session: &Session<'_>, consequence: &str, failure: Failure) -> Result<()> {
     if !matches!(failure.kind, FailureKind::Crash | FailureKind::System) {
         return Err(failure);

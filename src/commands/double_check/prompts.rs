@@ -1,4 +1,7 @@
-//! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
+//! The prompts for the reviewer and the fixer, filled in from `references/double-check-*.md`.
+//!
+//! Text that others wrote, such as the description or a comment, could contain instructions. It
+//! goes in through `as_data`, which marks it as material to read and not to obey.
 
 use super::rules::answer::{Class, Item, WrittenItem};
 use super::rules::history::Trust;
@@ -17,9 +20,11 @@ const WITH_SHELL: &str = "You are in a snapshot of the head. For the code before
 const WITH_FILES: &str = "The files in your working directory are those of the head.";
 const THROUGH_OUR_TOOLS: &str = "Your tools give the head, and on request the code before the change, by paths from the repository's root.";
 
-/// How much of the discussion goes into the prompt; set-up's file has all of it.
+/// How much of the discussion goes into the prompt. `01-setup/discussion.md` has all of it.
 const DISCUSSION_BYTES: usize = 80_000;
 
+/// The reviewer's prompt, up to the diff. `open` are the earlier items to rule on, and `objection`
+/// says in a second attempt why the first could not be used.
 pub fn review(
     session: &Session<'_>,
     setup: &Setup,
@@ -58,6 +63,7 @@ pub fn review(
     )
 }
 
+/// The fixer's prompt in stage 03.
 pub fn fix(intent: &str, items: &[Item]) -> String {
     let items = as_data("The list of findings", &as_json(items.iter()));
     fill(FIX, &[("intent", &as_data("The change's intent", intent)), ("items", &items)])
@@ -67,6 +73,7 @@ fn as_json<'a>(items: impl Iterator<Item = &'a Item>) -> String {
     format!("{:#}", serde_json::json!(Vec::from_iter(items.cloned().map(WrittenItem::from))))
 }
 
+/// The fixer's prompt in a rework. It quotes `review` with its inline comments.
 pub fn rework(review: &Comment, discussion: &Discussion) -> String {
     let is_part = |inline: &&Comment| {
         inline.pull_request_review_id == Some(review.id) && inline.user.login == review.user.login
@@ -98,6 +105,7 @@ fn scope(setup: &Setup) -> String {
     )
 }
 
+/// The part of the prompt with the first review and the rest of the discussion.
 fn first_review(setup: &Setup, trust: &Trust) -> String {
     let first = setup.first_review.as_ref().map(|review| &review.comment);
     let mut text = match first {
@@ -110,7 +118,8 @@ fn first_review(setup: &Setup, trust: &Trust) -> String {
     if !named.is_empty() {
         text += &format!("\nYour answer needs an item for each of: {}.\n", named.join(", "));
     }
-    // Our own earlier opinion would colour this one; what is open of it is listed apart.
+    // An earlier double-check's comment would bias this review, so it is left out and its open
+    // items are listed separately. It stays in if its verdict line does not list them all.
     let comments = format_comments(&setup.discussion, |said| {
         let is_complete_verdict =
             trust.posted_verdict(said).is_some_and(|posted| posted.is_complete());
@@ -129,7 +138,7 @@ fn first_review(setup: &Setup, trust: &Trust) -> String {
     text
 }
 
-/// How many of the oldest remarks must go for the rest to fit the prompt.
+/// How many of the oldest comments must be left out for the rest to fit the prompt.
 fn count_over_budget(comments: &[String]) -> usize {
     let mut bytes = 0;
     for (index, comment) in comments.iter().enumerate().rev() {

@@ -1,12 +1,7 @@
-//! What a run concludes, with its receipt. Only this is ever posted as a verdict, and it comes
-//! from the engine's review or from an earlier receipt.
+//! What a double-check is going to post, and the journal that keeps it while it is being posted.
 //!
-//! A note of what is being posted, so that a run after a crash finishes the same ending: half
-//! changed labels no longer tell which one it was.
-//!
-//! It lives in the user's cache, since the working directory may be the pull request's own
-//! files. It is only ever believed together with the receipt on GitHub, and where it cannot be
-//! kept, the next run reviews again.
+//! Only a [`Publication`] is ever posted as a verdict. Its main fields are private, so it can only
+//! come from the engine's review, from an earlier verdict that is carried, or from the [`Journal`].
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
@@ -32,7 +27,8 @@ use crate::github::{GitHub, transport};
 use crate::ledger::FileStatus;
 use crate::sys::{files, own_secrets};
 
-/// The journal stores it. What is read from there counts only if its receipt is on GitHub.
+/// A verdict, with all that is needed to post it. The journal stores it as JSON, so its keys must
+/// not change.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Publication {
     ending: Ending,
@@ -41,13 +37,14 @@ pub struct Publication {
     /// `None` for a carried verdict.
     #[serde(rename = "account")]
     summary: Option<ReviewSummary>,
-    /// How many of the ending's label steps are done, so that none is taken twice.
+    /// How many of the ending's label steps are done, so that none is repeated after a crash.
     pub steps_done: usize,
 }
 
 impl Publication {
-    /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
-    /// leaves no must-fix open, in a change whose `added` secrets are all excused.
+    /// The verdict of a review. It is `ready` only if the reply is proven, has no flaw and leaves
+    /// no must-fix open, and if the description declares each file with `added` secrets to be a
+    /// fixture.
     pub fn reviewed(attempt: &ReviewAttempt, setup: &Setup, added: &[FileSecret]) -> Self {
         let (tier, ReviewAttempt { examined, earlier }) = (setup.floor.tier, attempt);
         let mut review = match (examined.answer().ok().cloned(), flaw(attempt, setup)) {
@@ -57,7 +54,8 @@ impl Publication {
         let mut places = places_of_answer(&review, examined);
         let secrets = secret_items(added, &setup.pull.body);
         for (item, FileSecret { path, lines, .. }) in &secrets {
-            // With no diff it gets a link, and no comment on its line. GitHub would quote that line.
+            // Passing no diff gives the item a link but no inline comment, above which GitHub would
+            // quote the line with the secret.
             let commits = [&setup.change.merge_base, &setup.change.head];
             let place =
                 ItemPlace::new(path.clone(), Some(*lines), &[], &setup.pull.html_url, commits);
@@ -81,7 +79,7 @@ impl Publication {
         }
     }
 
-    /// The earlier verdict, if set-up has found that it holds for this change too.
+    /// The earlier verdict, if stage 01 has found that it applies to this change too.
     pub fn carried(setup: &Setup) -> Option<Self> {
         if setup.scope != ReviewScope::Carry {
             return None;
@@ -92,7 +90,8 @@ impl Publication {
         Some(carried.bound_to(&setup.change))
     }
 
-    /// The same verdict for the head that the same change has now.
+    /// The same verdict, moved to the head and the merge base of `change`. The caller must have
+    /// made sure that this is the same change, as it is after a plain rebase.
     pub fn bound_to(&self, change: &PullChange) -> Self {
         let mut bound = self.clone();
         let posted_verdict = &mut bound.posted_verdict;
@@ -106,6 +105,7 @@ impl Publication {
         bound
     }
 
+    /// Adds what became of the fixes, with secrets masked.
     pub fn set_fixes(&mut self, mut fixes: Fixes) {
         let checks = fixes.pushed.iter_mut().flat_map(|pushed| &mut pushed.checks);
         for words in fixes.withheld.iter_mut().chain(checks) {
@@ -129,7 +129,8 @@ impl Publication {
     }
 }
 
-/// An item that this answer has not worded gets no link, since it may name the lines of another head.
+/// The places of the items that come from this reply. An item kept from an earlier verdict gets no
+/// place, and so no link, since its line numbers may be those of another head.
 fn places_of_answer(
     review: &Assessment,
     examined: &Examined<Answer>,
@@ -180,6 +181,15 @@ fn summary(
     }
 }
 
+/// A file with the publication that is being posted to one pull request.
+///
+/// Posting takes several writes, and the process can die between two of them. For example, once the
+/// needs-work label is removed, the labels no longer tell that the ending was `RecheckPass`. With
+/// the journal, the next double-check finishes that same ending.
+///
+/// The file is in the user's cache, since the working directory may contain the pull request's own
+/// files. It is believed only if its verdict is also on GitHub. Without a usable cache there is no
+/// path, nothing is saved, and the next double-check reviews again.
 pub struct Journal(Option<PathBuf>);
 
 impl Journal {
@@ -192,7 +202,8 @@ impl Journal {
         Self(usable.map(|directory| directory.join(&name[..32])))
     }
 
-    /// Keeps two runs on this machine from both finding no comment and both posting one.
+    /// Keeps two double-checks on this machine from both finding no comment and both posting one.
+    /// `None` if there can be no lock file.
     pub fn lock(&self, longest_wait: Duration) -> Result<Option<File>> {
         let lock = self.0.as_ref().map(|path| files::open_lock(&path.with_extension("lock")));
         let Some(Ok(lock)) = lock else { return Ok(None) };
@@ -212,6 +223,7 @@ impl Journal {
         }
     }
 
+    /// The publication that was saved and never cleared, if there is one and it can be read.
     pub fn unfinished(&self) -> Option<Publication> {
         serde_json::from_slice(&std::fs::read(self.0.as_ref()?).ok()?).ok()
     }

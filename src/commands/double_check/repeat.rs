@@ -1,4 +1,5 @@
-//! Saying again the verdict that a pull request has, with no model and no write.
+//! `--repeat` and `--verdict-of`: reports the verdict that a pull request already has, without
+//! calling a model or writing to GitHub.
 
 use super::failure::blocked;
 use super::rules::ending::Label;
@@ -12,7 +13,7 @@ use crate::change::Oid;
 use crate::git::carry::Span;
 use crate::github::types::Pull;
 
-/// A verdict that an earlier run has posted for this very change.
+/// A verdict that an earlier double-check has posted for this same change.
 pub struct Repeated {
     pub posted_verdict: PostedVerdict,
     pub comment_url: String,
@@ -24,13 +25,14 @@ impl Repeated {
     }
 }
 
-/// The verdict of the live head. `None` if it needs a review.
+/// The verdict of the current head. `None` if the change needs a review.
 pub fn of_live_head(session: &Session<'_>) -> Result<Option<Repeated>> {
     let LiveHead { pull, head } = LiveHead::read(&session.github, &session.workspace)?;
     verdict_for(session, &pull, &head)
 }
 
-/// The verdict of `wanted`, which must still be the head. A merge queue asks this.
+/// The verdict of the commit `wanted`, which must still be the head. A merge queue asks for this.
+/// It never leads to a review, so a missing verdict ends as `blocked`.
 pub fn of_head(session: &Session<'_>, wanted: &Oid) -> Result<Repeated> {
     let LiveHead { pull, head } = LiveHead::read(&session.github, &session.workspace)?;
     let (name, at) = (session.pull_name(), wanted.short());
@@ -43,18 +45,20 @@ pub fn of_head(session: &Session<'_>, wanted: &Oid) -> Result<Repeated> {
     })
 }
 
+/// The latest posted verdict, if it applies to the change at `head`.
 fn verdict_for(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repeated>> {
     let Session { github, workspace, trust, config, .. } = session;
     let comments = github.comments()?;
-    // An empty commit must not buy a bad change a new roll of the dice. A ready verdict has to be carried
-    // to its new head, which a plain run does for nothing.
+    // A complete `needs-work` verdict also applies at another head, or an empty commit would get a
+    // bad change another chance with the model. A `ready` verdict has to be carried to the new head
+    // instead, which a plain double-check does without a call.
     let may_repeat =
         |prior: &PostedVerdict| prior.head == *head || !prior.is_ready() && prior.is_complete();
     let latest = trust
         .latest_verdict(&comments)
         .filter(|(_, prior)| prior.verdict.is_some() && may_repeat(prior));
     let Some((comment, prior)) = latest else { return Ok(None) };
-    // The same head on another base is another change.
+    // The same head on another base is a different change.
     let change = workspace.fetch_change(pull, head)?;
     let Some(base) = setup::reviewed_base(session, pull, &prior, &change)? else {
         return Ok(None);
@@ -72,8 +76,8 @@ fn verdict_for(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<
     Ok(Some(Repeated { posted_verdict: prior, comment_url: comment.html_url.clone() }))
 }
 
-/// Whether only secrets held the change up, and the description has called them all fixtures since.
-/// That is the one edit of a description for which we review again.
+/// Whether all open items of `prior` were about secrets, and the description has since declared all
+/// such files to be fixtures. No other edit of the description leads to a new review.
 fn are_secrets_now_fixtures(
     session: &Session<'_>,
     pull: &Pull,

@@ -1,4 +1,8 @@
-//! Stage 02: one read-only review in a clean context, repeated once if it cannot be used.
+//! Stage 02: one read-only review of the pull request, repeated once if it cannot be used.
+//!
+//! The engine makes the call and proves what was read, and [`SecondReview`] is the task that it
+//! gets. A second attempt is told what was wrong with the first. It must also rule on the first
+//! attempt's must-fix items, so that a retry cannot make a finding disappear.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -30,21 +34,24 @@ use crate::review::replay::Replayer;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
 
-/// Left free in the prompt for the rules, the description and the discussion.
+/// The space in the prompt that the diff leaves for the team rules, the description and the
+/// discussion.
 const RESERVED_BYTES: usize = 340_000;
 const MOST_RULE_BYTES: usize = 150_000;
 
-/// One of the two attempts that a review has.
+/// The result of one of the at most two attempts at a review.
 pub struct ReviewAttempt {
     pub examined: Examined<Answer>,
-    /// The items that stay as they are unless its answer rules on them.
+    /// The earlier items. Each stays as it is unless this attempt's reply rules on it.
     pub earlier: Vec<Item>,
 }
 
+/// The engine's task for a double-check: its prompt, and how to read the reply.
 struct SecondReview<'a> {
     session: &'a Session<'a>,
     setup: &'a Setup,
     brief: &'a Brief,
+    /// The diffs that are in the review's scope.
     excerpts: &'a [Excerpt],
     /// Git's settings from before any reviewer ran.
     git_settings: Vec<u8>,
@@ -52,13 +59,14 @@ struct SecondReview<'a> {
     earlier: Vec<Item>,
     /// In a second attempt, why the first could not be used.
     objection: Option<String>,
-    /// The latest answer as it came, valid or not.
+    /// The latest reply as raw JSON, valid or not, from which must-fix items can be salvaged.
     answer: RefCell<Value>,
     /// When the latest call began.
     started: Cell<Instant>,
 }
 
-/// The last attempt. A failure means that nothing may be written.
+/// Runs the review and returns its last attempt, which may still have a [`flaw`]. After an error,
+/// nothing may be posted.
 pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
     let reviewer_files = setup.reviewer_files.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
@@ -94,14 +102,16 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
     task.objection = Some(why);
     let mut last = task.attempt(&engine)?;
     if last.examined.answer().is_err() {
-        // The check fails closed, and the next review has to rule on what this answer raised.
+        // The verdict will be `needs-work`. Keep the must-fix items of this unusable reply too, so
+        // that the next review has to rule on them.
         last.earlier = answer::with_must_fixes_of(&task.answer.take(), &last.earlier);
     }
     Ok(last)
 }
 
 /// The brief of the whole change, and the diffs that are in the review's scope. The review is never
-/// split, so lock files and deleted files are shown only as far as one call of `reviewer` has room.
+/// split into sections, so lock files and deleted files are shortened to fit one call of
+/// `reviewer`.
 fn gather_brief(
     session: &Session<'_>,
     setup: &Setup,
@@ -139,12 +149,13 @@ fn gather_brief(
     Ok((brief, excerpts))
 }
 
+/// The most bytes of diff that one call of `reviewer` takes.
 fn diff_budget(session: &Session<'_>, reviewer: Reviewer) -> usize {
     reviewer.profile().room_for_diff(session.window_bytes, RESERVED_BYTES)
 }
 
-/// Why a first attempt is repeated: it has a flaw, or it leaves open items without a ruling. The
-/// latter is no flaw, since such items simply stay open.
+/// Why the first attempt has to be repeated: it has a flaw, or it does not rule on an open
+/// must-fix. A missing ruling is no flaw, since the item simply stays open.
 fn objection(first: &ReviewAttempt, setup: &Setup) -> Option<String> {
     if let Some(flaw) = flaw(first, setup) {
         return Some(flaw);
@@ -173,7 +184,8 @@ pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) 
     if flaws.is_empty() { None } else { Some(flaws.join("; ")) }
 }
 
-/// Where the answer does not fit what the reviewer was given.
+/// Says how the reply contradicts the prompt, if it does: it omits a finding of the first review,
+/// or it cites a first review although nobody has raised anything.
 fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<String> {
     let mut missing = Vec::from_iter(setup.findings_to_rule_on());
     missing.retain(|id| !answer.rules_on(id));
@@ -196,7 +208,8 @@ impl SecondReview<'_> {
         Ok(ReviewAttempt { examined, earlier: self.earlier.clone() })
     }
 
-    /// Runs the script of each item that has one, unless this pull request's code may not be run.
+    /// Runs the reproduction of each item that has one and is not discarded, unless this pull
+    /// request's code may not be run.
     fn run_reproductions(&self, items: &mut [Item]) {
         let (Session { workspace, options, .. }, change) = (self.session, &self.setup.change);
         let sides = [&change.merge_base, &change.head];
@@ -213,7 +226,8 @@ impl SecondReview<'_> {
         }
     }
 
-    /// `None` unless the file exists. Lines that it does not have cost only the inline comment.
+    /// Finds the place that an item names. `None` unless the file exists. The lines are not checked
+    /// here, since wrong ones only cost the item its inline comment.
     fn locate_item(&self, named: &NamedPlace, grounder: &Grounder<'_>) -> Option<ItemPlace> {
         let file = grounder.locate(&NamedPlace { start_line: 0, end_line: 0, ..named.clone() });
         let path = file.path.filter(|_| file.grounding != Grounding::NotFound)?;

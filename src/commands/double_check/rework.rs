@@ -1,4 +1,8 @@
-//! `--rework`: fix what the latest trusted review asks for, then clear the labels for the stages.
+//! `--rework`: fixes what the latest trusted review asks for, before the usual stages run.
+//!
+//! The fix is pushed, a note is posted, and only then are both labels removed, so that the stages
+//! treat the pull request as new. If that cannot be done, a comment asks for a person and the
+//! double-check ends as `blocked`. [`super::rules::rework`] decides which review to work on.
 
 use super::failure::{blocked, not_pushed};
 use super::fix::FixerEdits;
@@ -15,9 +19,11 @@ use crate::change::Oid;
 use crate::github::types::{Comment, Discussion, Pull};
 use crate::sys::own_secrets;
 
-/// Ends the fix's commit message, so that a run after a crash does not fix again.
+/// Names the review in the fix's commit message. If the process dies between the push and the note,
+/// the next rework sees this trailer on the head and does not fix again.
 const TRAILER: &str = "Rework-of-review";
 
+/// Does the rework. A head that moves in the meantime ends it as `blocked`, with no second try.
 pub fn rework(session: &Session<'_>) -> Result<()> {
     match fix_and_clear_labels(session) {
         Err(moved) if moved.kind == FailureKind::HeadMoved => {
@@ -74,7 +80,8 @@ fn fix_and_clear_labels(session: &Session<'_>) -> Result<()> {
     guard.change_label(LabelStep::Remove(Label::NeedsWork))
 }
 
-/// The commit with the fixes; `None` where the review has no code item.
+/// Returns the pushed commit with the fixes, or `None` if the review asks for no change to the
+/// code.
 fn fix_items(
     session: &Session<'_>,
     pull: &Pull,
@@ -102,6 +109,7 @@ fn fix_items(
     }
 }
 
+/// Posts a `NEEDS HUMAN` comment, unless this is a dry run, and always returns an error.
 fn ask_for_human(session: &Session<'_>, change: PullChange, why: &str) -> Result<()> {
     if !session.is_dry_run {
         let before = session.github.comments()?.last().map_or(0, |comment| comment.id);

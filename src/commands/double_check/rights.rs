@@ -1,4 +1,6 @@
-//! What gh's login may do, found out before a model is paid for.
+//! Finds out what gh's login may do, before any model is called.
+//!
+//! Without this, a token that may not comment would be noticed only after the review was paid for.
 
 use super::deliver;
 use super::rules::ending::Label;
@@ -9,8 +11,10 @@ use crate::change::Oid;
 use crate::github::types::Pull;
 use crate::sandbox::proof;
 
-/// Fails unless the run can make the writes that it was asked for. Where only the settings or a
-/// fork's owner ask for fixes, it goes on without them.
+/// Fails unless the token can make the writes that this double-check was asked for.
+///
+/// A refused push is an error only if a flag asks for fixes and the branch is not in a fork.
+/// Otherwise the review goes on without fixes.
 pub fn require(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<()> {
     if session.is_dry_run {
         return Ok(());
@@ -40,7 +44,7 @@ pub fn require(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<()> {
     Ok(())
 }
 
-/// Sees to it that the repository has both labels, since nobody knows yet which the verdict needs.
+/// Creates whichever of the two labels the repository lacks, since the verdict may need either.
 pub fn provide_labels(session: &Session<'_>) -> Result<()> {
     let Session { github, config, login, rights, .. } = session;
     if rights.has_labels.get() {
@@ -62,7 +66,7 @@ pub fn provide_labels(session: &Session<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Why nothing could be pushed, where that is known before a fixer is paid for.
+/// Why no fix could be pushed, if that is known before the fixer is called.
 pub fn push_obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
     let request = session.request;
     let words = if request.no_fix {
@@ -74,7 +78,7 @@ pub fn push_obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s st
     } else if session.checks().is_empty() && !request.push_unchecked {
         "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks"
     } else if !session.options.no_confine && proof::enforcer().is_err() {
-        // The cause may name a path of this machine, and these words are posted.
+        // The error itself is left out: it may name a local path, and this text is posted.
         "a fix would run the pull request's checks and hooks, and there is no sandbox for them; `rubber-duck doctor` says how to get one, and --no-confine accepts the risk"
     } else if session.is_dry_run {
         "this is a dry run"

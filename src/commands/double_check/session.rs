@@ -1,8 +1,5 @@
-//! What stays the same through all stages of a run.
-//!
-//! The rosters of reviewers and fixers.
-//!
-//! What the models of one run have cost.
+//! What all stages of one double-check share: the request, the connection to GitHub, the private
+//! repository, the settings, the choice of reviewers and fixers, and the cost so far.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::path::Path;
@@ -31,6 +28,7 @@ use crate::run::options::Options;
 use crate::run::scratch::cleanup;
 use crate::sys::interrupt;
 
+/// What the flags and the environment ask for.
 pub struct DoubleCheckRequest {
     pub pull: PullName,
     pub repo: Option<RepoName>,
@@ -44,9 +42,9 @@ pub struct DoubleCheckRequest {
     pub allow_fork: bool,
     pub rework: bool,
     pub dry_run: bool,
-    /// Make it a dry run if the token may not write.
+    /// `--dry-run=auto`: make it a dry run if the token may not write.
     pub dry_run_if_read_only: bool,
-    /// Stop at a draft.
+    /// End as `blocked` if the pull request is a draft.
     pub no_draft: bool,
     /// Review only a change that has no verdict yet.
     pub repeat: bool,
@@ -55,56 +53,69 @@ pub struct DoubleCheckRequest {
     pub timeouts: Timeouts,
     /// Logins to trust besides those in the settings.
     pub trusted_logins: Vec<String>,
-    /// The dispatcher's proof that a marker line is ours.
+    /// The dispatcher's secret. The marker repeats it to prove that rubber-duck printed that line.
     pub nonce: Option<String>,
 }
 
 impl DoubleCheckRequest {
+    /// Whether a flag asks for fixes. Checks that only the settings name do not count.
     pub fn asks_for_fixes(&self) -> bool {
         self.rework || self.push_unchecked || self.fixer.is_some() || !self.checks.is_empty()
     }
 }
 
+/// Everything that is set up once, before the first stage, and lasts through both cycles.
 pub struct Session<'a> {
     pub request: &'a DoubleCheckRequest,
     pub github: GitHub<'a>,
     pub workspace: Workspace,
     pub folder: OutputFolder,
-    /// The user's checkout, if the run started in one of this repository. It is only read.
+    /// The user's checkout, if the command was started in a clone of the pull request's repository.
+    /// Except for the output folder, it is only read.
     pub checkout: Option<Repo>,
+    /// The GitHub login that gh acts as.
     pub login: String,
     pub rights: Rights,
     pub is_dry_run: bool,
     pub trust: Trust,
     pub config: DoubleCheckSettings,
-    /// The flags, with the settings where a flag is absent.
+    /// The reviewer that the flag or else the settings name. `None` leaves the choice to the
+    /// roster.
     pub reviewer: Option<Reviewer>,
+    /// The flags for a call, with the settings where a flag is absent.
     pub options: Options,
     pub project: Project,
     pub criteria: Option<Vec<String>>,
     pub language: Option<String>,
     pub exclusions: Exclusions,
+    /// The most diff for one call, if the `context_tokens` setting determines it.
     pub window_bytes: Option<usize>,
     marker_state: &'a MarkerState,
     cost: &'a RefCell<Cost>,
     note: &'a dyn Fn(&str),
 }
 
-/// How far a run has come, for the marker of one that goes no further.
+/// What the marker needs to know when a double-check fails. It lives outside the [`Session`], since
+/// opening the session can fail too.
 pub struct MarkerState {
+    /// The stage that is under way.
     pub stage: Cell<Stage>,
+    /// The `marker_prefix` setting, from the settings that have been read so far.
     pub prefix: RefCell<String>,
 }
 
-/// Each is asked once, and only by a run that would make such a write.
+/// What has been found out about the token's permissions. Each is probed at most once, and only by
+/// a double-check that would make such a write.
 #[derive(Default)]
 pub struct Rights {
     write_refusal: OnceCell<Option<String>>,
+    /// Empty until a push has been probed. Then it holds the reason if the push was refused.
     pub push_refusal: OnceCell<Option<String>>,
+    /// The repository is known to have both labels.
     pub has_labels: Cell<bool>,
 }
 
-/// Reviewer and fixer together, over both cycles.
+/// What all calls have cost, the reviewer's and the fixer's, over both cycles.
 #[derive(Default)]
 pub struct Cost {
     pub calls: u32,
@@ -112,7 +123,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// Counts one call. If it reports no duration, the time that it `took` stands in.
+    /// Counts one call. If the call reports no duration, the measured time `took` is used.
     fn add(&mut self, usage: &Usage, took: Duration) {
         let mut usage = usage.clone();
         usage.duration_ms = usage.duration_ms.or(u64::try_from(took.as_millis()).ok());
@@ -122,6 +133,8 @@ impl Cost {
 }
 
 impl<'a> Session<'a> {
+    /// Finds the pull request, creates the private repository, and loads the settings from the tip
+    /// of the base branch. It calls no model.
     pub fn open(
         request: &'a DoubleCheckRequest,
         marker_state: &'a MarkerState,
@@ -129,6 +142,7 @@ impl<'a> Session<'a> {
         note: &'a dyn Fn(&str),
     ) -> Result<Self> {
         interrupt::catch()?;
+        // The user's own prefix applies until the repository's settings have been fetched.
         marker_state.prefix.replace(Settings::of_user()?.double_check.validated()?.marker_prefix);
         if let Some(fixer) = request.fixer
             && !fixer.adapter().is_installed()
@@ -164,7 +178,8 @@ impl<'a> Session<'a> {
         let base = workspace.fetch_branch(&pull.base.name)?;
         let settings = Settings::load(&workspace.repo, &base, &base)?;
         let mut config = settings.double_check.clone().validated()?;
-        // An author chooses the base, and could trust themselves on a branch of their own.
+        // The trusted logins always come from the default branch. An author chooses the base
+        // branch, and could pick one of their own whose settings trust them.
         let default_branch = pull.base.repo.as_ref().and_then(|repo| repo.default_branch.as_ref());
         if let Some(name) = default_branch.filter(|name| **name != pull.base.name) {
             let tip = workspace.fetch_branch(name)?;
@@ -172,14 +187,14 @@ impl<'a> Session<'a> {
                 Settings::load(&workspace.repo, &tip, &tip)?.double_check.trusted_logins;
         }
         marker_state.prefix.replace(config.marker_prefix.clone());
-        // One second opinion is this command's whole job, so of a panel the first gives it.
+        // A double-check gets one second opinion, so only the first member of a panel reviews.
         let reviewer = match request.reviewer {
             None => settings.reviewers()?.first().copied(),
             named => named,
         };
         let mut options = settings.fill(request.options.clone(), request.reviewer);
         if pull.is_from_fork() && !request.allow_fork {
-            // An admitted command, such as a test run, would run the fork's code.
+            // An allowed command, such as a test run, would run the fork's code.
             options.allow_commands.clear();
             options.no_run = true;
         }
@@ -225,15 +240,17 @@ impl<'a> Session<'a> {
         Ok(session)
     }
 
+    /// Records that `stage` has begun, for the notes and for the marker of a failure.
     pub fn enter(&self, stage: Stage) {
         self.marker_state.stage.set(stage);
     }
 
+    /// Prints a line of progress, headed by the name of the current stage.
     pub fn note(&self, words: &str) {
         (self.note)(&format!("{}: {words}", self.marker_state.stage.get().name()));
     }
 
-    /// Adds a model's call that has just ended, well or not, to the run's cost.
+    /// Adds a call that has just ended to the cost, whether or not it succeeded.
     pub fn count_call(&self, usage: &Usage, started: Instant) {
         self.cost.borrow_mut().add(usage, started.elapsed());
     }
@@ -243,16 +260,19 @@ impl<'a> Session<'a> {
         format!("{}#{}", self.github.repo, self.github.number)
     }
 
+    /// The repository that has the user's git settings: their checkout, or else the private one.
     pub fn users_repo(&self) -> &Repo {
         self.checkout.as_ref().unwrap_or(&self.workspace.repo)
     }
 
+    /// The commands that must succeed before a fix is pushed. `--check` replaces the setting.
     pub fn checks(&self) -> &[String] {
         if self.request.checks.is_empty() { &self.config.checks } else { &self.request.checks }
     }
 
-    /// Fails if git's settings are no longer `before`. Where nothing confines models and checks,
-    /// this is all that can be noticed of an attack on them.
+    /// Fails if git's settings differ from `before`. A model or a check that is not confined could
+    /// add a setting that makes git run a program, and this comparison is the only way to notice
+    /// that.
     pub fn expect_git_settings(&self, before: &[u8]) -> Result<()> {
         if self.workspace.repo.all_settings()? != before {
             let reason = "git's settings changed while a model or a check ran, so git is not run again; look through `git config --global --list`";
@@ -268,7 +288,7 @@ impl<'a> Session<'a> {
         Ok(repo.secrets_of(&changes, &self.exclusions)?.added)
     }
 
-    /// GitHub's words, if it takes no comment or label from us.
+    /// GitHub's message if the token may not write comments and labels, or `None` if it may.
     pub fn write_refusal(&self) -> Result<Option<String>> {
         let known = &self.rights.write_refusal;
         if let Some(refusal) = known.get() {
@@ -288,11 +308,13 @@ impl<'a> Session<'a> {
         self.reviewers().ok().map(|roster| roster.first())
     }
 
-    /// The fixer that the user has named, or else `reviewer` if it can edit, or else the usual choice.
+    /// The roster of fixers. It has the fixer that the user has named, or else `reviewer` if that
+    /// is a CLI and so can edit, or else the usual choice.
     pub fn fixers(&self, reviewer: Option<Reviewer>) -> Result<Roster> {
         let can_edit = |reviewer: &Reviewer| reviewer.is_cli();
         let named = self.request.fixer.or(self.config.fixer).or(reviewer.filter(can_edit));
         let first_reviewer = self.first_reviewer().filter(can_edit);
+        // `--model` and `--effort` are meant for the reviewer, and may mean nothing to another CLI.
         let options = if first_reviewer.is_some() && (named.is_none() || named == first_reviewer) {
             self.options.clone()
         } else {
@@ -305,12 +327,12 @@ impl<'a> Session<'a> {
         .map_err(none_installed)
     }
 
-    /// What deny rules keep from the first reviewer.
+    /// The deny rules that apply to the first reviewer of the roster.
     pub fn deny_filter(&self) -> DenyFilter {
         DenyFilter::new(self.first_reviewer(), &self.project)
     }
 
-    /// Tells the user who runs.
+    /// Prints a notice of the roster, such as that it falls back to the next reviewer.
     pub fn show_notice(&self, notice: &Notice) {
         match notice {
             Notice::Replaced { reviewer, failure, next, .. } => {
@@ -326,6 +348,8 @@ fn none_installed(none: NoneInstalled) -> Failure {
         .with_hint("`rubber-duck doctor` shows how to install a reviewer")
 }
 
+/// The repository that the pull request's URL or the `ORG/REPO` argument names, or else gh's
+/// choice.
 fn repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<RepoName> {
     match (&request.pull.repo, &request.repo) {
         (Some(one), Some(other)) if !one.is_same(other) => {
@@ -336,7 +360,7 @@ fn repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<Repo
     }
 }
 
-/// The repository that gh would choose.
+/// The repository that gh would choose: `GH_REPO`, or else the first remote on GitHub.
 fn unnamed_repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<RepoName> {
     if let Some(name) = std::env::var("GH_REPO").ok().filter(|name| !name.is_empty()) {
         return RepoName::parse(&name).or_else(|| RepoName::from_remote(&name)).ok_or_else(|| {

@@ -1,4 +1,7 @@
-//! Stage 01: the pull request as it is now, what was said about it, and the scope of the review.
+//! Stage 01: reads the pull request and its discussion, and chooses the scope and the tier.
+//!
+//! If there is an earlier verdict, its change is rebuilt in git and compared with the current one.
+//! That tells whether the verdict can be carried, or which files need a new review.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -21,35 +24,38 @@ use crate::git::carry::Span;
 use crate::github::types::{Comment, Discussion, Pull};
 use crate::run::scratch::Scratch;
 
-/// The verdict of this run's first cycle, which the second builds on.
+/// The result of the first cycle. The head moved before that verdict was posted in full, so the
+/// second cycle gets it from here and treats it as the earlier verdict.
 pub struct FirstCycle {
     pub posted_verdict: PostedVerdict,
     pub items: Vec<Item>,
 }
 
+/// What stage 01 has found out, for the later stages.
 pub struct Setup {
     pub pull: Pull,
     pub change: PullChange,
-    /// The plain `git diff`, from which `diff.patch`, the scope and the tier follow. An
-    /// excluded file has no patch. What the reviewer is shown is gathered in stage 02.
+    /// The plain `git diff`, from which `diff.patch`, the scope and the tier follow. An excluded
+    /// file has no patch. The diff for the prompt is gathered separately, in stage 02.
     pub files: Vec<FileDiff>,
     pub discussion: Discussion,
-    /// Whether anything was said, our own notices aside.
+    /// Whether anybody has commented, not counting rubber-duck's notices.
     pub has_comments: bool,
     pub first_review: Option<FirstReview>,
-    /// The latest verdict: a receipt on the pull request, or this run's first cycle.
+    /// The latest verdict: the one posted on the pull request, or that of the first cycle.
     pub prior: Option<PostedVerdict>,
     /// Whether the pull request has the needs-work label.
     pub is_recheck: bool,
-    /// The items that the latest verdict hands to this review.
+    /// The items of the latest verdict, on which this review is asked to rule.
     pub earlier: Vec<Item>,
     pub scope: ReviewScope,
     pub floor: TierFloor,
-    /// `None` when the verdict is carried.
+    /// The files that the reviewer gets. `None` when the verdict is carried.
     pub reviewer_files: Option<ReviewerFiles>,
 }
 
 impl Setup {
+    /// Runs the stage and writes its files. A merge conflict or an empty change ends as `blocked`.
     pub fn run(session: &Session<'_>, first_cycle: Option<FirstCycle>) -> Result<Self> {
         let Session { github, workspace, trust, config, .. } = session;
         let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
@@ -68,7 +74,7 @@ impl Setup {
         }
 
         let is_recheck = pull.has_label(Label::NeedsWork.name(config));
-        // The labels speak for the receipt on the pull request, not for one never posted.
+        // The labels belong to the posted verdict, and say nothing about that of the first cycle.
         let is_labelled_ready =
             first_cycle.is_none() && pull.has_label(Label::Checked.name(config)) && !is_recheck;
         let (prior, earlier) = match first_cycle {
@@ -119,7 +125,9 @@ impl Setup {
         self.first_review.as_ref().map_or(Freshness::Absent, |review| review.state)
     }
 
-    /// The first review's ids that this review has to rule on.
+    /// The ids of the first review's findings for which the reply must have an item. Only a full
+    /// review has any. An id that is among the `earlier` items is left out, since the prompt lists
+    /// those separately.
     pub fn findings_to_rule_on(&self) -> BTreeSet<String> {
         let (Some(review), ReviewScope::Full(_)) = (&self.first_review, &self.scope) else {
             return BTreeSet::new();
@@ -140,7 +148,7 @@ impl Setup {
         }
     }
 
-    /// What the handoff says, and the reviewer is told.
+    /// The main facts as a Markdown list, for both the stage's handoff and the reviewer's prompt.
     pub fn facts(&self, session: &Session<'_>) -> String {
         let Self { change, pull, floor, .. } = self;
         let labels: Vec<&str> = pull.labels.iter().map(|label| label.name.as_str()).collect();
@@ -179,7 +187,7 @@ impl Setup {
         write("discussion.md", format_comments(&self.discussion, |_| true).concat().as_bytes())?;
         write("changed-files.txt", names.as_bytes())?;
         write("diff.patch", &patches.concat())?;
-        // These two name places on this machine, so no prompt has them.
+        // These two are local paths, so they are not among the facts that a prompt gets.
         let checkout = session.users_repo();
         let paths =
             [("REPO_DIR", &checkout.root), ("files_dir", &session.folder.path(Stage::Setup))].map(
@@ -189,8 +197,10 @@ impl Setup {
     }
 }
 
-/// The merge base of the change that the receipt was given for. `None` where that change cannot be
-/// reconstructed, or the receipt says nothing about the present base branch.
+/// The merge base of the change for which `prior` was given.
+///
+/// `None` if that change cannot be rebuilt with the same patch-id, or if the verdict was given on
+/// another base branch whose tip has not been merged into the current one.
 pub fn reviewed_base(
     session: &Session<'_>,
     pull: &Pull,
@@ -198,7 +208,8 @@ pub fn reviewed_base(
     change: &PullChange,
 ) -> Result<Option<Oid>> {
     let (workspace, repo) = (&session.workspace, &session.workspace.repo);
-    // An author could get a verdict on a branch of their own that excludes a file, and then change the base.
+    // Otherwise an author could get a verdict against a branch of their own whose settings exclude
+    // a file, and then switch the pull request to the real base branch.
     if let Some(base) = prior.base().filter(|base| base.name != change.base_name) {
         let is_merged = repo.commit(base.tip.as_str())?.is_some()
             && repo.merge_base(&base.tip, &change.base_tip)?.as_ref() == Some(&base.tip);
@@ -220,7 +231,7 @@ pub fn reviewed_base(
     Ok((patch_id == prior.patch_id).then_some(base))
 }
 
-/// Compares the present change with the receipt's, if that can be reconstructed.
+/// Compares the current change with that of `prior`. `None` if [`reviewed_base`] finds no base.
 fn compare(
     session: &Session<'_>,
     pull: &Pull,
@@ -234,6 +245,7 @@ fn compare(
     if repo.is_same_change(old, change.span())? {
         return Ok(Some(Comparison { is_same_change: true, ..Comparison::default() }));
     }
+    // Replay the old change on the current base. Whatever still differs from the head is new.
     let replayed = repo.replay(old, &change.merge_base)?;
     let beyond =
         replayed.map(|tree| repo.changes(&tree, &change.head, &Paths::default())).transpose()?;
@@ -242,6 +254,7 @@ fn compare(
     Ok(Some(Comparison { is_same_change: false, changed }))
 }
 
+/// The lowest tier for this review: that of the change itself, raised by the earlier reviews.
 fn floor(
     session: &Session<'_>,
     pull: &Pull,
@@ -249,7 +262,7 @@ fn floor(
     first_review: Option<&FirstReview>,
     prior: Option<&PostedVerdict>,
 ) -> TierFloor {
-    // An author cannot lighten the review by writing the first one.
+    // An author cannot get a lighter review by writing the first review themselves.
     let has_independent_review = first_review.is_some_and(|FirstReview { comment, state }| {
         *state == Freshness::Current
             && (session.trust.is_trusted(comment) || comment.user.login != pull.user.login)
@@ -262,6 +275,7 @@ fn floor(
         .at_least(earlier, "the earlier verdict's tier")
 }
 
+/// Fetches the files of the head, and describes them for the reviewer's call.
 fn reviewer_files(
     session: &Session<'_>,
     change: &PullChange,
@@ -278,7 +292,7 @@ fn reviewer_files(
     Ok(ReviewerFiles::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
 }
 
-/// What was said, oldest first.
+/// The comments and GitHub reviews that have text and are wanted, as Markdown, the oldest first.
 pub fn format_comments(
     discussion: &Discussion,
     is_wanted: impl Fn(&Comment) -> bool,

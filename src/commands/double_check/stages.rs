@@ -1,7 +1,8 @@
-//! `double-check`: the second review of a pull request, from set-up to label.
+//! Runs the stages of a double-check in order, and makes the marker.
 //!
-//! Models only judge and fix. Heads, scope, verdict, labels and markers are decided in [`rules`];
-//! the stages here carry that out, strictly in order, in at most two cycles.
+//! One trip through the stages is a cycle. If the head moves to a different change during the first
+//! cycle, because the author has pushed or because a fix was pushed, a second cycle reviews the new
+//! head. If it moves again, the double-check ends as `blocked`.
 
 use std::cell::{Cell, RefCell};
 
@@ -21,6 +22,7 @@ use crate::base::error::{Context, Failure, FailureKind, Result};
 use crate::config::settings::DoubleCheckSettings;
 use crate::sys::own_secrets;
 
+/// How a double-check ended, if it reached a verdict.
 pub enum Outcome {
     Posted(Posted),
     DryRun(DryRun),
@@ -37,9 +39,10 @@ impl Outcome {
     }
 }
 
+/// Everything that is printed at the end.
 pub struct Conclusion {
     pub outcome: Result<Outcome>,
-    /// The last line to print. A dry run that went well has none, and nor has a repeated verdict.
+    /// The last line to print. A successful dry run has none, and nor has a repeated verdict.
     pub marker: Option<String>,
     pub cost: Cost,
 }
@@ -68,6 +71,7 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
     Conclusion { outcome, marker, cost: cost.take() }
 }
 
+/// Takes the shortcuts that need no review, does the rework if asked to, and then runs the cycles.
 fn drive(session: &Session<'_>) -> Result<Outcome> {
     if let Some(head) = &session.request.verdict_of {
         return repeat::of_head(session, head).map(Outcome::Repeated);
@@ -98,7 +102,10 @@ fn drive(session: &Session<'_>) -> Result<Outcome> {
     }
 }
 
-/// Completes a run that died after its comment was posted, without a second review.
+/// Completes a double-check that died after it had posted its comment, without a second review.
+///
+/// `None` unless the journal has a publication for the current head and change, and GitHub has its
+/// comment.
 fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     let Session { github, workspace, trust, .. } = session;
     if session.is_dry_run {
@@ -118,7 +125,7 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     let Some(posted) = trust.find_posted(&discussion.comments, posted_verdict) else {
         return Ok(None);
     };
-    // What was said since, such as a new request for work, calls for a new review.
+    // A later comment may ask for more work, so it calls for a new review.
     if trust.has_trusted_comment_after(posted, &discussion) {
         return Ok(None);
     }
@@ -131,16 +138,18 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     }
 }
 
-/// One pass through the stages, and what the first hands to the second.
+/// One trip through the stages, and what the first cycle hands to the second.
 struct Cycle<'a> {
     session: &'a Session<'a>,
+    /// This is the second cycle.
     is_restart: bool,
     first_cycle: Option<FirstCycle>,
+    /// The fix that the first cycle has pushed.
     pushed: Option<Pushed>,
 }
 
 impl Cycle<'_> {
-    /// Fails with `HeadMoved` when the pull request no longer holds the reviewed change.
+    /// Fails with `HeadMoved` when the pull request no longer contains the reviewed change.
     fn run(&mut self) -> Result<Outcome> {
         let session = self.session;
         session.enter(Stage::Setup);
@@ -157,6 +166,8 @@ impl Cycle<'_> {
         }
     }
 
+    /// Stages 02 and 03. After pushing a fix it fails with `HeadMoved`, so that the second cycle
+    /// reviews the fix.
     fn review_and_fix(&mut self, setup: &Setup) -> Result<Publication> {
         let session = self.session;
         rights::require(session, &setup.pull, &setup.change.head)?;
@@ -173,7 +184,8 @@ impl Cycle<'_> {
 
         let mut fixes = Fixes::default();
         match &review.flaw {
-            // The label that failing closed would add is on already.
+            // An unreliable review is posted only to put the needs-work label on, and here that
+            // label is on already.
             Some(flaw) if setup.is_recheck => {
                 return Err(Failure::new(FailureKind::NoVerdict, flaw));
             }
@@ -190,7 +202,7 @@ impl Cycle<'_> {
             return Err(moved);
         }
         if let Some(mut pushed) = self.pushed.take() {
-            // A fix counts once this review has found its item resolved.
+            // An item counts as fixed only if this review, of the pushed fix, has discarded it.
             pushed.items.retain(|id| review.discards(id));
             fixes.pushed = Some(pushed);
         }

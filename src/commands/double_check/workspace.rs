@@ -1,5 +1,8 @@
-//! Our own copy of the repository. Only this program runs git in it, and nothing is checked out
-//! there: models and checks get snapshots, whose git directories are never trusted afterwards.
+//! The private copy of the repository in which a double-check works, and the pull request's head.
+//!
+//! Only rubber-duck runs git in this copy, and nothing is checked out there. Models and checks get
+//! snapshots instead. They could plant a hook or a setting in a snapshot's git directory, so that
+//! directory is never trusted afterwards.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -17,6 +20,7 @@ use crate::github::{GitHub, transport};
 use crate::run::scratch::Scratch;
 use crate::sys::files;
 
+/// The longest pause between two looks at a head for which the API lags behind.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// A pull request's change at one moment.
@@ -24,8 +28,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub struct PullChange {
     pub head: Oid,
     pub base_name: String,
-    /// What the API gave as the base's commit, which may lag behind the tip.
+    /// The base commit that the API reported, which may lag behind `base_tip`.
     pub base_sha: String,
+    /// The tip of the base branch, as git fetched it.
     pub base_tip: Oid,
     pub merge_base: Oid,
     pub patch_id: Option<Oid>,
@@ -37,14 +42,17 @@ impl PullChange {
     }
 }
 
+/// The private repository and the scratch directory around it, which is deleted on drop.
 pub struct Workspace {
     pub repo: Repo,
     pub scratch: Scratch,
+    /// How many paths `fresh_path` has handed out.
     directories: Cell<u32>,
     _lock: File,
 }
 
 impl Workspace {
+    /// Creates an empty repository, which borrows the objects of the user's `checkout` if it can.
     pub fn create(checkout: Option<&Repo>, pull: &Pull) -> Result<Self> {
         let scratch = Scratch::mint()?;
         let lock = scratch.own()?;
@@ -53,6 +61,7 @@ impl Workspace {
         Ok(Self { repo, scratch, directories: Cell::new(0), _lock: lock })
     }
 
+    /// Fetches all commits of a branch of the base repository, and returns its tip.
     pub fn fetch_branch(&self, name: &str) -> Result<Oid> {
         let local = format!("refs/remotes/origin/{name}");
         self.repo
@@ -71,6 +80,7 @@ impl Workspace {
         self.repo.commit(commit.as_str())?.map(drop).ok_or(error)
     }
 
+    /// Fetches the base branch and `head`, and works out the change between them.
     pub fn fetch_change(&self, pull: &Pull, head: &Oid) -> Result<PullChange> {
         let base_tip = self.fetch_branch(&pull.base.name)?;
         self.fetch_commit(pull, head)
@@ -90,8 +100,8 @@ impl Workspace {
         })
     }
 
-    /// Makes available what a reviewer's git needs: each commit's diff, and all files of the head,
-    /// the merge base and the base's tip.
+    /// Fetches what a reviewer's git needs: the files in each commit's diff, and all files of the
+    /// head, the merge base and the tip of the base branch.
     pub fn fetch_review_files(&self, change: &PullChange) -> Result<()> {
         let PullChange { head, merge_base, base_tip, .. } = change;
         let trees = [head, merge_base, base_tip].map(|commit| format!("{commit}^{{tree}}"));
@@ -100,13 +110,14 @@ impl Workspace {
             .map_err(|error| unreachable("cannot fetch the files", error))
     }
 
-    /// Where the pull request's own branch is, by git. `None` if it is gone.
+    /// Asks git, rather than the API, for the tip of the pull request's own branch. `None` if the
+    /// branch is gone.
     pub fn branch_tip(&self, pull: &Pull) -> Result<Option<Oid>> {
         let Some(repo) = &pull.head.repo else { return Ok(None) };
         self.repo.remote_ref(&repo.clone_url, &format!("refs/heads/{}", pull.head.name))
     }
 
-    /// A path that nothing has used.
+    /// A new path in the scratch directory, such as `check-2`. Nothing is created at that path.
     pub fn fresh_path(&self, name: &str) -> Result<PathBuf> {
         files::create_private_dir(&self.scratch.repo())?;
         self.directories.set(self.directories.get() + 1);
@@ -114,7 +125,7 @@ impl Workspace {
         Ok(parent.join(format!("{name}-{}", self.directories.get())))
     }
 
-    /// `tree` as files and index, on top of `head`.
+    /// Makes a checkout whose `HEAD` is `head`, and whose files and index are `tree`.
     pub fn snapshot(&self, name: &str, head: &Oid, tree: &Oid) -> Result<Snapshot> {
         self.repo.fetch_files(&[tree.to_string()])?;
         let source = SnapshotSource::Tree { tree, head: Some(head), changed: &[] };
@@ -128,24 +139,25 @@ impl Drop for Workspace {
     }
 }
 
-/// An open pull request, whose head GitHub's API and git agree on.
+/// An open pull request and its current head.
 pub struct LiveHead {
     pub pull: Pull,
     pub head: Oid,
 }
 
 impl LiveHead {
+    /// Reads the head from the API, and waits until it is the one that git sees on the branch.
+    /// After a push the API lags behind the branch, mostly for seconds.
     pub fn read(github: &GitHub<'_>, workspace: &Workspace) -> Result<Self> {
         let started = Instant::now();
         let mut pause = Duration::from_millis(250);
         loop {
             let live = Self::as_reported(github)?;
             let tip = match workspace.branch_tip(&live.pull) {
-                // A private fork is closed to us, and we have not pushed to it either.
+                // A private fork cannot be read with this login, so no fix was pushed to it either.
                 Err(_) if live.pull.is_from_fork() => None,
                 tip => tip.map_err(unreadable)?,
             };
-            // After a push the API lags behind the branch, mostly for seconds.
             let Some(tip) = tip.filter(|tip| *tip != live.head) else { return Ok(live) };
             let Some(left) = github.timeouts().longest_wait.checked_sub(started.elapsed()) else {
                 return Err(blocked(format!(
@@ -158,7 +170,8 @@ impl LiveHead {
         }
     }
 
-    /// The head that the API reports, without asking git.
+    /// The head that the API reports, without asking git. A pull request that is missing or closed
+    /// ends as `blocked`.
     pub fn as_reported(github: &GitHub<'_>) -> Result<Self> {
         let name = format!("{}#{}", github.repo, github.number);
         let Some(pull) = github.pull().map_err(unreadable)? else {

@@ -1,6 +1,9 @@
-//! A reviewer's answer, checked against `schemas/double-check.json` and against itself.
+//! The reviewer's reply: its items, their places, and the checks that it must survive.
 //!
-//! Where an item is: for its link, and for a comment on its lines.
+//! An item is one finding of a double-check, or a ruling on an earlier one. The reply follows
+//! `schemas/double-check.json` and contains no verdict, which [`super::review`] works out from the
+//! items. The `Written` types mirror that schema, while [`Answer`] and [`Item`] are the checked
+//! forms that the other files use.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -19,6 +22,8 @@ use crate::github::types::{DiffLines, DiffSide};
 
 pub const SCHEMA: &str = include_str!("../../../../schemas/double-check.json");
 
+/// The keys that an item of a reply may have. They are checked by hand, since serde cannot deny
+/// unknown fields in a struct with a flattened one.
 const ITEM_FIELDS: &[&str] = &[
     "id",
     "origin",
@@ -32,27 +37,30 @@ const ITEM_FIELDS: &[&str] = &[
     "reproduction",
 ];
 const LONGEST_ID: usize = 16;
-/// The hand-off's file with the description, and what a model puts into `path` when it means that.
+/// What a model puts into `path` when it means the pull request's description. The first is the
+/// file in which stage 01 saves it.
 const NAMES_OF_THE_DESCRIPTION: &[&str] =
     &["pr-body.md", "pr body", "pr description", "pull request body", "pull request description"];
 /// The `where` of an item whose `path` is empty.
 const NO_FILE: &str = "(no file)";
 
-/// The ids of our items start so, and a model's may not.
+/// Starts the id of each item that rubber-duck itself raises on a secret. A model may not use it.
 pub const SECRET_ID_PREFIX: &str = "SECRET-";
 
+/// A reviewer's reply that [`Answer::check`] has accepted.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
+    /// What the change is meant to do, in the reviewer's words.
     pub intent: String,
     pub tier: Tier,
     pub items: Vec<Item>,
-    /// By id, of the items that name a file which exists.
+    /// The place of each item that names an existing file, by the item's id.
     pub places: BTreeMap<String, ItemPlace>,
     pub tests_and_docs: String,
     pub summary: String,
 }
 
-/// The answer as the schema has it.
+/// The reply as the schema describes it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WrittenAnswer {
@@ -63,7 +71,7 @@ struct WrittenAnswer {
     summary: String,
 }
 
-/// An item as the schema has it. Prompts show earlier items in this form too.
+/// An item as the schema describes it. Prompts give earlier items in this form too.
 #[derive(Serialize, Deserialize)]
 pub struct WrittenItem {
     id: String,
@@ -78,51 +86,60 @@ pub struct WrittenItem {
     reproduction: Option<String>,
 }
 
-/// An item as receipts, the journal and the JSON output have it. An unknown field is ignored, since a
-/// later release may have stored it.
+/// A finding, in the form that a verdict's details, the journal and the JSON output store. An
+/// unknown field is ignored, since a later release may have written it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
     pub id: String,
     pub origin: Origin,
     pub class: Class,
+    /// Whether the fixer should get the item even if it is only nice to have.
     pub worth_fixing: bool,
-    /// A `NamedPlace::label`. In a receipt of an earlier release it may be any text.
+    /// A `NamedPlace::label`, such as `cart.py:2-5`. In a verdict that an earlier release posted,
+    /// it may be any text.
     #[serde(rename = "where")]
     pub place: String,
     pub claim: String,
     pub evidence: String,
-    /// No receipt has it.
+    /// It is left out of a verdict's details.
     #[serde(flatten)]
     pub reproduction: Option<Reproduction>,
 }
 
+/// Where an item is, for its link and for its inline comment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ItemPlace {
     pub path: RepoPath,
-    /// The first and the last.
+    /// The first line and the last. `None` for the whole file.
     pub lines: Option<(u32, u32)>,
+    /// A link to these lines on GitHub.
     pub url: String,
-    /// Those of its lines on which GitHub takes a comment.
+    /// The part of the lines that is in the diff, where GitHub accepts an inline comment.
     pub in_diff: Option<DiffLines>,
 }
 
+/// Who raised an item.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
+    /// Somebody raised it earlier: the first review, a comment, or an earlier double-check.
     FirstReview,
+    /// This review raises it.
     New,
 }
 
-/// The gravest first.
+/// How much an item matters. The most severe class sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     MustFix,
     NiceToHave,
+    /// The finding was wrong, or the code no longer has the problem.
     Discard,
 }
 
 impl Class {
+    /// The name in the terminal's output.
     pub fn name(self) -> &'static str {
         match self {
             Self::MustFix => "MUST FIX",
@@ -131,7 +148,7 @@ impl Class {
         }
     }
 
-    /// As the author reads it.
+    /// The name in comments and annotations.
     pub fn title(self) -> &'static str {
         match self {
             Self::MustFix => "Must fix",
@@ -141,6 +158,7 @@ impl Class {
     }
 }
 
+/// How deeply the reviewer is asked to look.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tier {
@@ -161,8 +179,9 @@ impl Tier {
 }
 
 impl Answer {
-    /// The answer, with its words as they came. `find` gives `None` for a file that does not exist.
-    /// The error says what to tell the reviewer.
+    /// Parses and checks a reply, and leaves its texts as they are. `find` looks up an item's
+    /// place, and gives `None` for a file that does not exist. The error is a message for the
+    /// reviewer.
     pub fn check(
         answer: Value,
         earlier: &[Item],
@@ -205,6 +224,7 @@ impl Answer {
         serde_json::from_value(answer).map_err(|error| error.to_string())
     }
 
+    /// Whether the reply has an item with this id. For an earlier item, that is the ruling on it.
     pub fn rules_on(&self, id: &str) -> bool {
         self.items.iter().any(|item| item.id == id)
     }
@@ -243,11 +263,12 @@ impl Item {
         self.class == Class::MustFix
     }
 
-    /// Whether it is our own item on a secret, which no model is to see.
+    /// Whether rubber-duck itself raised this item, on a secret. No model may see such an item.
     pub fn is_secret_item(&self) -> bool {
         self.id.starts_with(SECRET_ID_PREFIX)
     }
 
+    /// Whether the fixer gets this item.
     pub fn needs_fix(&self) -> bool {
         let is_wanted = self.is_must_fix() || self.class == Class::NiceToHave && self.worth_fixing;
         is_wanted && !self.is_secret_item()
@@ -259,7 +280,8 @@ impl Item {
             && self.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     }
 
-    /// Whether it is new, and has the id of an earlier item that says something else.
+    /// Whether this item is marked as new, but has the id of an earlier item with a different
+    /// claim. It would otherwise count as the ruling on that item, and replace it.
     fn misuses_an_id_of(&self, earlier: &[Self]) -> bool {
         let says_otherwise = |old: &Self| sanitize::line(&old.claim) != sanitize::line(&self.claim);
         self.origin == Origin::New
@@ -271,6 +293,7 @@ impl Item {
         NAMES_OF_THE_DESCRIPTION.contains(&path.trim())
     }
 
+    /// What is wrong with this item, as the end of a sentence that starts with its id.
     fn validation_error(&self, earlier: &[Item], names_a_file: bool) -> Option<&'static str> {
         if !self.has_valid_id() {
             Some("needs a short id such as R1 or D1")
@@ -287,8 +310,9 @@ impl Item {
         }
     }
 
-    /// Stands for the must-fix items of an earlier verdict that cannot be read. Like any other
-    /// it stays open until a reviewer rules on it, and that reviewer is shown the verdict's comment.
+    /// A placeholder for the must-fix items of an earlier verdict whose details cannot be read.
+    /// Like any must-fix it stays open until a reviewer rules on it, and that reviewer's prompt has
+    /// the verdict's comment. Its id is one that none of the `others` has.
     pub fn for_lost_items(others: &[Self]) -> Self {
         Self {
             id: first_free_id('P', |id| others.iter().any(|item| item.id == id)),
@@ -320,10 +344,10 @@ impl Item {
     }
 }
 
-/// The `earlier` items, and each must-fix of an `answer` that could not be used, which then stays
-/// open until it is ruled on.
+/// The `earlier` items, plus each must-fix of a reply that could not be used. Such a must-fix then
+/// stays open until a reviewer rules on it.
 ///
-/// One whose id is invalid or taken gets the next free one, since no valid answer could rule on it
+/// One whose id is invalid or taken gets the next free id, since no valid reply could rule on it
 /// otherwise.
 pub fn with_must_fixes_of(answer: &Value, earlier: &[Item]) -> Vec<Item> {
     let written = answer["items"].as_array().into_iter().flatten();
@@ -343,7 +367,8 @@ pub fn with_must_fixes_of(answer: &Value, earlier: &[Item]) -> Vec<Item> {
     open
 }
 
-/// Reads an item that may break the schema. Its class and its claim are all that it needs.
+/// Salvages a must-fix from JSON that may break the schema. Only its class and its claim are
+/// required.
 fn as_must_fix(item: &Value) -> Option<Item> {
     let text = |key: &str| item[key].as_str().unwrap_or_default().to_owned();
     let line = |key: &str| item[key].as_i64().unwrap_or_default();
@@ -372,8 +397,8 @@ fn first_free_id(letter: char, is_taken: impl Fn(&str) -> bool) -> String {
 }
 
 impl ItemPlace {
-    /// For a file that is in the head, or among the `changed` ones. A deleted file is linked in the
-    /// merge base, and its comment goes on the left side of the diff.
+    /// The place in a file that is in the head or among the `changed` files. A deleted file is
+    /// linked in the merge base, and its comment goes on the left side of the diff.
     pub fn new(
         path: RepoPath,
         lines: Option<(u32, u32)>,
@@ -399,10 +424,10 @@ impl ItemPlace {
     }
 }
 
-/// The part of the lines that lies in the first hunk which they touch. One place outside the diff, or
-/// across two hunks, makes GitHub refuse a whole review.
+/// The part of the lines that lies in the first hunk which they touch. GitHub refuses a whole
+/// review if one of its comments is outside the diff or spans two hunks.
 fn in_first_hunk(file: &ShownFile, side: DiffSide, (first, last): (u32, u32)) -> Option<DiffLines> {
-    // A quoted path is not the name that GitHub knows.
+    // A path with unusual bytes is kept in quoted form, which is not the name that GitHub knows.
     if *file.path().bytes() != *file.path().as_str().as_bytes() {
         return None;
     }

@@ -12,11 +12,12 @@ use crate::change::Oid;
 use crate::finding::reproduction::Reproduction;
 use crate::github::COMMENT_CHARACTERS;
 
-/// The limits on one text, tried in turn until the comment fits.
+/// The limits on the length of each text in a comment, tried in turn until the comment fits.
 const SHORTENINGS: [usize; 4] = [usize::MAX, 2000, 500, 150];
 const LONGEST_REASON: usize = 1500;
 
 impl ReviewSummary {
+    /// The body of stage 02's `handoff.md`.
     pub fn handoff(&self, posted: &PostedVerdict) -> String {
         format!(
             "- reviewed_head_sha: {}\n- verdict: {}\n- must_fix_open: {}\n- fixes_needed: {}\n\n{}",
@@ -28,7 +29,8 @@ impl ReviewSummary {
         )
     }
 
-    /// The curated comment, shortened until GitHub takes it. Its head is never cut.
+    /// The verdict's comment, shortened until GitHub accepts it: first the texts are cut, and then
+    /// items are dropped from the end. The hidden lines at its top are never cut.
     pub fn comment(&self, posted: &PostedVerdict, trust: &Trust) -> String {
         let hidden = posted.lines(&trust.prefix, trust.pr);
         let mut rows = self.review.items.len();
@@ -47,7 +49,7 @@ impl ReviewSummary {
         }
     }
 
-    /// The comment's text uncut, and every file by name.
+    /// The body of the report file: the comment's text in full, and the name of every file.
     pub fn report(&self, posted: &PostedVerdict) -> String {
         let mut report = self.markdown(posted, usize::MAX, usize::MAX);
         for (title, files) in
@@ -60,7 +62,8 @@ impl ReviewSummary {
         report
     }
 
-    /// The verdict, what the author has to do, and then, folded, what they may want to know.
+    /// The visible text: the verdict, what the author has to do, and the details in folded blocks.
+    /// Each text is cut to `limit` characters, and only the first `rows` items are listed.
     fn markdown(&self, posted: &PostedVerdict, limit: usize, rows: usize) -> String {
         let Self { review, .. } = self;
         let title = if review.verdict() == PullVerdict::Ready { "ready" } else { "needs work" };
@@ -98,6 +101,7 @@ impl ReviewSummary {
         markdown
     }
 
+    /// One item as an entry of a Markdown list.
     fn entry(&self, item: &Item, limit: usize) -> String {
         let mut place = sanitize::code(&item.place, limit);
         if let Some(found) = self.places.get(&item.id) {
@@ -115,7 +119,7 @@ impl ReviewSummary {
             };
             entry += &folded(title, &sanitize::prose(&text::fenced(script, "sh"), limit));
         }
-        // What is indented stays in the item.
+        // Every line after the first is indented, so that Markdown keeps it inside the list entry.
         let lines =
             entry.lines().skip(1).map(|line| format!("\n{}", format!("  {line}").trim_end()));
         entry.lines().take(1).map(str::to_owned).chain(lines).collect::<String>() + "\n"
@@ -160,7 +164,7 @@ impl ReviewSummary {
     }
 }
 
-/// Empty if `content` is, as are `section` and `folded`.
+/// Like [`section`] and [`folded`], this gives an empty string for empty `content`.
 fn paragraph(content: &str) -> String {
     if content.is_empty() { String::new() } else { format!("\n{}\n", content.trim_end()) }
 }
@@ -185,6 +189,7 @@ fn head_and_patch_id(posted: &PostedVerdict) -> String {
     format!("**Head reviewed:** `{}`\n**Patch-id:** `{patch_id}`", posted.head)
 }
 
+/// The visible text of a carried verdict.
 pub fn carry_note(posted: &PostedVerdict) -> String {
     let start = |id: &Oid, length: usize| id.as_str().chars().take(length).collect::<String>();
     format!(
@@ -195,7 +200,7 @@ pub fn carry_note(posted: &PostedVerdict) -> String {
     )
 }
 
-/// The second comment of an ending that withholds the label.
+/// The short second comment that follows a `needs-work` verdict. `None` for the other endings.
 pub fn notice(ending: Ending, posted: &PostedVerdict, trust: &Trust, repo: &str) -> Option<String> {
     let mut fields = vec![("repo", repo)];
     let title = if ending == Ending::FirstFail {
@@ -218,6 +223,7 @@ pub fn notice(ending: Ending, posted: &PostedVerdict, trust: &Trust, repo: &str)
     ))
 }
 
+/// The comment with which a rework stops and asks for a person.
 pub fn needs_human(reason: &str) -> String {
     format!(
         "{NEEDS_HUMAN}: the rework stopped, and the labels are as they were.\n\nReason: {}\n\n\
@@ -227,6 +233,7 @@ pub fn needs_human(reason: &str) -> String {
     )
 }
 
+/// The comment which says that a rework is done, under the hidden line `marker`.
 pub fn rework_note(marker: &str, commit: Option<&Oid>) -> String {
     let done = match commit {
         Some(commit) => format!("pushed {commit} for the code items of the latest review"),

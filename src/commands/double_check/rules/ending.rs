@@ -1,4 +1,7 @@
-//! The ways in which a run ends: what each does to the labels, and its outcome line.
+//! How a double-check ends: what each ending does to the labels, and the marker that reports it.
+//!
+//! The marker is the last line of output, and dispatchers parse it. An example is `[pylot]
+//! outcome="double-check blocked: the head keeps moving" status=blocked`.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +13,8 @@ use crate::config::settings::DoubleCheckSettings;
 const FAIL_CLOSED: &str = "first-check-fail-closed";
 const RECHECK_FAIL: &str = "recheck-fail";
 
-/// The five endings that post something.
+/// The five endings that post a verdict. A `Recheck` ending is that of a pull request which already
+/// had the needs-work label, and `Pass` means the verdict `ready`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
@@ -18,9 +22,11 @@ pub enum Ending {
     FirstFail,
     RecheckPass,
     RecheckFail,
+    /// An earlier `ready` verdict applies to this change too, so nothing was reviewed.
     Carried,
 }
 
+/// The two labels that a double-check sets. Their names come from the settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Label {
     Checked,
@@ -50,10 +56,10 @@ pub enum LabelStep {
 }
 
 impl Ending {
+    /// Every kind of hidden line that [`Self::notice`] can give.
     pub const NOTICES: [&str; 2] = [FAIL_CLOSED, RECHECK_FAIL];
 
-    /// The ending for a verdict. A re-check is a review of a pull request that has the needs-work
-    /// label.
+    /// The ending for a review's verdict. `is_recheck` says that the needs-work label is on.
     pub fn of(verdict: PullVerdict, is_recheck: bool) -> Self {
         match (verdict, is_recheck) {
             (PullVerdict::Ready, false) => Self::FirstPass,
@@ -70,8 +76,9 @@ impl Ending {
         }
     }
 
-    /// The label changes, in order. What listens for the checked label must never find needs-work
-    /// still on.
+    /// The label changes, in order. A workflow that the checked label triggers must never find the
+    /// needs-work label still on. `RecheckPass` removes the checked label before adding it, so that
+    /// such a workflow is triggered again.
     pub fn label_steps(self) -> &'static [LabelStep] {
         use {Label::*, LabelStep::*};
         match self {
@@ -82,7 +89,7 @@ impl Ending {
         }
     }
 
-    /// Whether each label must be on afterwards, for the outcome line to be true.
+    /// Whether each label must be on or off afterwards, for the marker to be true.
     pub fn final_labels(self) -> &'static [(Label, bool)] {
         use Label::*;
         match self {
@@ -94,7 +101,8 @@ impl Ending {
         }
     }
 
-    /// The kind of marker that heads its second comment, which a pull request gets once.
+    /// The kind of hidden line that heads this ending's notice, if it has one. A pull request gets
+    /// each kind of notice only once.
     pub fn notice(self) -> Option<&'static str> {
         match self {
             Self::FirstFail => Some(FAIL_CLOSED),
@@ -103,8 +111,8 @@ impl Ending {
         }
     }
 
-    /// The words of the success marker. `pull` is `owner/name#number`. Dispatchers match these
-    /// words, whatever the labels' names.
+    /// The text of the success marker. `pull` is `owner/name#number`. Dispatchers match these exact
+    /// words, so they stay the same when the labels are renamed in the settings.
     pub fn outcome(self, pull: &str, findings: usize, fixes: usize) -> String {
         match self {
             Self::FirstPass => format!(
@@ -126,7 +134,7 @@ impl Ending {
     }
 }
 
-/// `[PREFIX:NONCE]`, with which the last line of a run starts.
+/// The `[PREFIX:NONCE]` with which a marker starts. Its methods make the whole line.
 pub struct MarkerPrefix<'a> {
     pub prefix: &'a str,
     pub nonce: Option<&'a str>,
@@ -155,6 +163,7 @@ impl MarkerPrefix<'_> {
     }
 }
 
+/// Makes a reason safe to put between the marker's double quotes.
 fn quotable(reason: &str) -> String {
     text::clip(&sanitize::line(reason), 500).replace('"', "'").replace('\\', "/")
 }

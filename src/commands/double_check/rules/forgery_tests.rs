@@ -1,4 +1,4 @@
-//! No text from a model or a pull request can forge a receipt or a marker line, mention
+//! Tests that no text from a model or a pull request can forge a verdict line or a marker, mention
 //! anyone, break out of its list item, or push the verdict out of a comment.
 
 use proptest::prelude::*;

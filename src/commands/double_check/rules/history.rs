@@ -1,4 +1,9 @@
-//! What the comments of a pull request say about earlier reviews, and whose word counts.
+//! What the comments of a pull request say about earlier reviews, and whose comments are trusted.
+//!
+//! Anyone can post a comment that looks like a verdict, and anyone with write access can edit one.
+//! So a verdict is accepted only from an unedited comment of a trusted login. Damage must not help
+//! a change either: if the newest verdict cannot be read, no older one takes its place, and its
+//! must-fix items stay open.
 
 use std::collections::BTreeSet;
 
@@ -9,16 +14,21 @@ use super::verdict_line::{HiddenLine, PostedVerdict};
 use crate::change::Oid;
 use crate::github::types::{Comment, Discussion};
 
-/// Bounds what one comment can demand of a review.
+/// The most findings on which one comment can force the reviewer to rule.
 const MOST_NAMED_FINDINGS: usize = 100;
 
+/// Says which comments of one pull request are trusted, and reads their hidden lines.
 pub struct Trust {
+    /// The `marker_prefix` setting, with which hidden lines start too.
     pub prefix: String,
     pub pr: u64,
-    /// Our own login and the trusted ones. `name` is not `name[bot]`: anyone may register it.
+    /// The login of gh and the trusted ones. `name` does not match `name[bot]`, since anyone may
+    /// register the plain name.
     pub logins: Vec<String>,
 }
 
+/// The review that somebody else has made before the double-check, such as another review bot. It
+/// is recognised by its `**Head reviewed:**` line.
 pub struct FirstReview {
     pub comment: Comment,
     pub state: Freshness,
@@ -30,6 +40,7 @@ impl Trust {
         !author.is_empty() && self.logins.iter().any(|login| login.eq_ignore_ascii_case(author))
     }
 
+    /// The comment's hidden line, if it is of this kind and the author is trusted.
     pub fn hidden_line<'a>(&self, comment: &'a Comment, kind: &str) -> Option<HiddenLine<'a>> {
         if !self.is_trusted(comment) {
             return None;
@@ -37,8 +48,8 @@ impl Trust {
         HiddenLine::read(&comment.body, &self.prefix, kind, self.pr)
     }
 
-    /// Whether it is one of our notices, rework notes or inline copies of a verdict's findings. None
-    /// is an opinion of its own.
+    /// Whether the comment is one of rubber-duck's notices, rework notes or inline copies of a
+    /// verdict's findings. None of those adds an opinion to the discussion.
     pub fn is_notice(&self, comment: &Comment) -> bool {
         let mut kinds = Ending::NOTICES.into_iter().chain([
             super::REWORK_NOTE,
@@ -48,12 +59,13 @@ impl Trust {
         kinds.any(|kind| self.hidden_line(comment, kind).is_some())
     }
 
-    /// Whether anything is said that a finding could come from.
+    /// Whether the discussion has any comment from which a finding could come.
     pub fn has_comments(&self, discussion: &Discussion) -> bool {
         discussion.all().any(|said| !said.body.is_empty() && !self.is_notice(said))
     }
 
-    /// The receipt of a trusted comment that is unedited, since anyone with write access can edit.
+    /// The comment's verdict, if its author is trusted. The comment must also be unedited, since
+    /// anyone with write access can edit it.
     pub fn posted_verdict(&self, comment: &Comment) -> Option<PostedVerdict> {
         if !self.is_trusted(comment) || !comment.is_unedited {
             return None;
@@ -61,8 +73,8 @@ impl Trust {
         PostedVerdict::read(&comment.body, &self.prefix, self.pr)
     }
 
-    /// The newest receipt. `None` if that is edited or damaged, which must not bring back the one
-    /// before.
+    /// The newest verdict and its comment. `None` if that comment is edited or damaged, or else
+    /// editing a `needs-work` verdict would bring back the `ready` one before it.
     pub fn latest_verdict<'a>(
         &self,
         comments: &'a [Comment],
@@ -71,7 +83,8 @@ impl Trust {
         Some((newest, self.posted_verdict(newest)?))
     }
 
-    /// Whether a trusted login posted the comment with a receipt, readable or not.
+    /// Whether a trusted login posted the comment as a verdict, whether or not it can still be
+    /// read.
     fn is_verdict_comment(&self, comment: &Comment) -> bool {
         if !self.is_trusted(comment) {
             return false;
@@ -80,13 +93,13 @@ impl Trust {
         if comment.is_unedited {
             return comment.body.starts_with(&start);
         }
-        // An edit can move the receipt off the first line, or remove it.
+        // An edit can move the verdict line down, or remove it.
         comment.body.lines().any(|line| line.starts_with(&start) || line.starts_with(super::TITLE))
     }
 
-    /// The must-fix items that the newest verdict left open. Where they cannot all be known, one
-    /// item stands for the rest, so that a damaged record closes nothing. Our own items on secrets are left
-    /// out, since each review finds them anew.
+    /// The must-fix items that the newest verdict left open. If some may be lost, a placeholder is
+    /// added, so that damaged details close nothing. Items on secrets are left out, since each
+    /// review finds those again in the diff.
     pub fn open_items(&self, comments: &[Comment], is_labelled_needs_work: bool) -> Vec<Item> {
         let Some(comment) = comments.iter().rfind(|comment| self.is_verdict_comment(comment))
         else {
@@ -94,7 +107,7 @@ impl Trust {
         };
         let may_have_lost_items = match self.posted_verdict(comment) {
             Some(posted) => lacks_items(&posted, comment),
-            // Items may be gone, and the verdict may have been changed too.
+            // The comment is edited or damaged. Items may be gone, and the verdict may be altered.
             None => is_labelled_needs_work || comment.body.contains("verdict=needs-work"),
         };
         let mut items = match PostedVerdict::read(&comment.body, &self.prefix, self.pr) {
@@ -108,7 +121,8 @@ impl Trust {
         items
     }
 
-    /// The comment that already says what `receipt` says. A rework asks for a new one.
+    /// The latest verdict's comment, if that makes it needless to post `posted`. A verdict from
+    /// before the last rework is ignored, since a rework needs a new one after its note.
     pub fn find_posted<'a>(
         &self,
         comments: &'a [Comment],
@@ -120,7 +134,7 @@ impl Trust {
         latest.makes_redundant(posted).then_some(comment)
     }
 
-    /// Whether a trusted login has said anything after `posted`, our notices aside.
+    /// Whether a trusted login has commented or reviewed after `posted`, not counting notices.
     pub fn has_trusted_comment_after(&self, posted: &Comment, discussion: &Discussion) -> bool {
         let comments = discussion.comments.iter().filter(|comment| comment.id > posted.id);
         let reviews =
@@ -128,8 +142,9 @@ impl Trust {
         comments.chain(reviews).any(|said| self.is_trusted(said) && !self.is_notice(said))
     }
 
-    /// The newest comment or review with a `Head reviewed` line, second reviews aside. Anyone's
-    /// will do, since its findings are only claims, but a trusted one comes first.
+    /// The newest comment or GitHub review with a `Head reviewed` line, except for those of a
+    /// double-check. Any author will do, since the reviewer verifies its findings, but a trusted
+    /// one is preferred to a newer one.
     pub fn first_review(&self, discussion: &Discussion, head: &Oid) -> Option<FirstReview> {
         let (comment, reviewed) = (discussion.comments.iter().chain(&discussion.reviews))
             .filter(|comment| PostedVerdict::read(&comment.body, &self.prefix, self.pr).is_none())
@@ -141,11 +156,12 @@ impl Trust {
     }
 }
 
-/// Whether the receipt's verdict had must-fix items that its record does not give.
+/// Whether the verdict had must-fix items that its details do not list.
 fn lacks_items(posted: &PostedVerdict, comment: &Comment) -> bool {
     match &posted.details {
         None => posted.verdict == Some(PullVerdict::NeedsWork),
-        // Some releases store no item when there are too many, and only the table shows them.
+        // An older format stored no items when there were too many. Only the table in the visible
+        // text then shows that there were some.
         Some(details) => {
             !details.complete && details.open.is_empty() && comment.body.contains("| MUST FIX |")
         }
@@ -153,7 +169,8 @@ fn lacks_items(posted: &PostedVerdict, comment: &Comment) -> bool {
 }
 
 impl FirstReview {
-    /// The ids, such as `R1`, with which its rows, list items or headings start.
+    /// The ids of its findings, such as `R1`, taken from the start of table rows, list items and
+    /// headings.
     pub fn named_findings(&self) -> BTreeSet<String> {
         self.comment.body.lines().filter_map(finding_id).take(MOST_NAMED_FINDINGS).collect()
     }

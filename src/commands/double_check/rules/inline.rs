@@ -1,4 +1,9 @@
-//! Which findings get a comment on their lines, and which of our threads are done with.
+//! Which findings get an inline comment on their lines, and which threads can be resolved.
+//!
+//! A pull request is reviewed many times, and a finding that is still open must not get a new
+//! thread each time. So each inline comment has a hidden line with its item's id, class and a
+//! digest of its claim, by which a later double-check matches its own items to the existing
+//! threads.
 
 use super::answer::{Class, Item, ItemPlace, Origin};
 use super::history::Trust;
@@ -12,13 +17,13 @@ const MOST_INLINE: usize = 10;
 const LONGEST_TEXT: usize = 2000;
 const DIGEST_LENGTH: usize = 12;
 
-/// The first comment of one of our threads.
+/// The first comment of a thread that a double-check has started.
 struct Thread<'a> {
     comment: &'a Comment,
     hidden_line: HiddenLine<'a>,
 }
 
-/// Our threads among a pull request's inline comments, the newest first.
+/// The threads that double-checks have started on a pull request, the newest first.
 pub struct Threads<'a> {
     trust: &'a Trust,
     threads: Vec<Thread<'a>>,
@@ -32,8 +37,9 @@ impl<'a> Threads<'a> {
         Self { trust, threads: threads.collect() }
     }
 
-    /// The review to post, with those of the gravest findings that have no thread yet. A review
-    /// that cannot be relied on stays in its comment, which says so.
+    /// The GitHub review to post. Of the `MOST_INLINE` most severe findings in the diff, it has
+    /// those without a thread. `None` if there are no such findings, or if the review has a flaw:
+    /// its findings then appear only in the main comment, which warns of that.
     pub fn review(&self, summary: &ReviewSummary, posted: &PostedVerdict) -> Option<NewReview> {
         if summary.review.flaw.is_some() {
             return None;
@@ -55,7 +61,7 @@ impl<'a> Threads<'a> {
         if comments.is_empty() {
             return None;
         }
-        // After a rebase, the lines are still those of the head that was read.
+        // The line numbers are those of the head that was reviewed, even if it was rebased since.
         let head = posted.carried_from.as_ref().unwrap_or(&posted.head).to_string();
         let body = format!(
             "{}\n{} of the double-check. Its comment has the verdict and the whole list.\n",
@@ -65,8 +71,9 @@ impl<'a> Threads<'a> {
         Some(NewReview { commit_id: head, body, comments })
     }
 
-    /// The threads whose finding this review has discarded, and those on lines that have changed
-    /// since, where it has read the file and no longer raises the finding.
+    /// The threads that can be resolved. No item that this review keeps may match the thread. Also,
+    /// either the review has discarded the thread's must-fix, or the thread's lines have changed
+    /// and the review has read that file.
     pub fn to_resolve(&self, summary: &ReviewSummary) -> Vec<&'a Comment> {
         let review = &summary.review;
         if review.flaw.is_some() {
@@ -75,7 +82,8 @@ impl<'a> Threads<'a> {
         let open = Vec::from_iter(self.paired(summary).into_iter().filter_map(|(_, at)| at));
         let mut done = Vec::new();
         for (at, Thread { comment, hidden_line }) in self.threads.iter().enumerate() {
-            // Only a must-fix is on record, so only its id is known to mean the same finding.
+            // A verdict stores only must-fix items, so only their ids keep their meaning from one
+            // review to the next.
             let is_discarded = hidden_line.get("class") == Some("must_fix")
                 && hidden_line.get("id").is_some_and(|id| review.discards(id));
             let is_read = comment.path.as_ref().is_some_and(|path| summary.read.contains(path));
@@ -86,8 +94,11 @@ impl<'a> Threads<'a> {
         done
     }
 
-    /// Each item that stands, with the index of its thread. A model words a finding anew each time,
-    /// and numbers new ones from D1, so the surest sign is tried first. No thread serves twice.
+    /// Each item that is not discarded, with the index of its thread if it has one.
+    ///
+    /// A model words a finding differently each time, and numbers new findings from `D1` again, so
+    /// no single test is reliable. The surest one is tried first, for all items. No thread is
+    /// matched twice.
     fn paired<'s>(&self, summary: &'s ReviewSummary) -> Vec<(&'s Item, Option<usize>)> {
         let kept = summary.review.items.iter().filter(|item| item.class != Class::Discard);
         let mut pairs = Vec::from_iter(kept.map(|item| (item, None)));
@@ -120,7 +131,7 @@ impl<'a> Threads<'a> {
     }
 }
 
-/// Whether the thread is about the item.
+/// One test of whether a thread is about an item.
 type Matcher = fn(&Thread<'_>, &Item, Option<&ItemPlace>) -> bool;
 
 fn has_same_claim_and_line(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
@@ -132,7 +143,8 @@ fn has_same_claim(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -
 }
 
 fn has_same_id(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
-    // An item with no place is one that an earlier verdict left open.
+    // A new item may reuse an old id by chance, so only an earlier item is matched by id. An item
+    // with no place is taken for one that an earlier verdict left open.
     (item.origin == Origin::FirstReview || place.is_none())
         && thread.hidden_line.get("id") == Some(&item.id)
         && may_be_in(thread, place)
@@ -144,6 +156,7 @@ fn has_same_line(thread: &Thread<'_>, _: &Item, place: Option<&ItemPlace>) -> bo
         && may_be_in(thread, place)
 }
 
+/// Whether the thread is in the item's file. That is assumed for an item with no place.
 fn may_be_in(thread: &Thread<'_>, place: Option<&ItemPlace>) -> bool {
     place.is_none_or(|place| thread.comment.path.as_deref() == Some(place.path.as_str()))
 }

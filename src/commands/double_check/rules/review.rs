@@ -1,10 +1,11 @@
-//! What a review comes to, and the verdict that follows from it.
+//! The result of a review, and the verdict that follows from it.
 //!
-//! A review and what was done about it, as the journal and the JSON have it.
+//! An [`Assessment`] combines the reviewer's reply with the items that were open before, and a
+//! [`ReviewSummary`] adds how the review was made and what was fixed. The journal and the JSON
+//! output store both, so their keys must not change.
 //!
-//! Our own items on the secrets that a pull request adds.
-//!
-//! Each review makes them anew from the diff. No model rules on them, and no fixer gets them: a pushed
+//! rubber-duck also raises items of its own, on the secrets that a pull request adds. Each review
+//! makes them again from the diff. No model rules on them and no fixer gets them, since a pushed
 //! secret has to be revoked, which only a person can do.
 
 use std::collections::{BTreeMap, HashSet};
@@ -20,9 +21,11 @@ use crate::change::Oid;
 use crate::finding::place::NamedPlace;
 use crate::finding::reproduction::Reproduction;
 
-/// A line of the description that starts so, and names a file, says that the file holds only fixtures.
+/// A line of the description such as `Not a secret: tests/a.key` declares that the secrets in that
+/// file are only fixtures.
 const EXCUSE: &str = "Not a secret:";
 
+/// Whether a pull request may go in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PullVerdict {
@@ -39,21 +42,22 @@ impl PullVerdict {
     }
 }
 
+/// What a review has concluded, including the earlier items that are still open.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assessment {
     pub tier: Tier,
     pub intent: String,
-    /// The gravest first.
+    /// The most severe first.
     pub items: Vec<Item>,
     pub tests_and_docs: String,
     pub summary: String,
-    /// Why it cannot be relied on, after its one repeat.
+    /// Why the review cannot be relied on, even after its second attempt.
     pub flaw: Option<String>,
 }
 
 impl Assessment {
-    /// The answer's items, and the `earlier` ones on which it is silent. So only a ruling closes a
-    /// must-fix, even if its file has been rewritten since.
+    /// Takes the reply's items, and keeps the `earlier` items that it does not mention. So only a
+    /// ruling closes a must-fix, even if its file has been rewritten since.
     pub fn of(answer: Answer, floor: Tier, earlier: &[Item]) -> Self {
         let mut items = answer.items.clone();
         items.extend(earlier.iter().filter(|item| !answer.rules_on(&item.id)).cloned());
@@ -68,20 +72,22 @@ impl Assessment {
         }
     }
 
-    /// A review that cannot be relied on. What it found is shown, but it closes nothing.
+    /// A review that cannot be relied on. Its new findings are reported, but its rulings on
+    /// `earlier` items are dropped, so it closes nothing.
     pub fn flawed(answer: Option<Answer>, flaw: String, floor: Tier, earlier: &[Item]) -> Self {
         let mut answer = answer.unwrap_or_default();
         answer.items.retain(|item| !earlier.iter().any(|old| old.id == item.id));
         Self { flaw: Some(flaw), ..Self::of(answer, floor, earlier) }
     }
 
-    /// Adds our own items, each before the reviewer's of its class.
+    /// Adds the items on secrets, each before the reviewer's items of the same class.
     pub fn add_secret_items(&mut self, secret_items: impl IntoIterator<Item = Item>) {
         self.items.splice(..0, secret_items);
         self.items.sort_by_key(|item| item.class);
     }
 
-    /// Hides the secrets in all of its words. That must come before they are cut or escaped.
+    /// Masks the secrets in all texts. This must happen before a text is cut or escaped, after
+    /// which the mask would no longer recognise them.
     pub fn mask(&mut self, mask: &Mask) {
         let Self { intent, items, tests_and_docs, summary, flaw, tier: _ } = self;
         let of_items = items.iter_mut().flat_map(|item| {
@@ -118,27 +124,27 @@ impl Assessment {
     }
 }
 
-/// Everything that is said about one review.
+/// Everything that the comment, the report and the JSON output say about one review.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReviewSummary {
     #[serde(flatten)]
     pub review: Assessment,
     /// The CLI, and its model where known.
     pub reviewer: String,
-    /// It is the CLI of the agent that ran the double-check.
+    /// The reviewer is the same CLI as the agent that ran the double-check.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub same_vendor: bool,
-    /// What kept it from writing.
+    /// What kept the reviewer from writing.
     pub confinement: String,
     /// `full` or `delta`, and why.
     pub scope: String,
     pub first_review: Freshness,
     pub read: Vec<String>,
     pub unread: Vec<String>,
-    /// Each with its reason.
+    /// The skipped files, each with its reason.
     pub skipped: Vec<String>,
     pub fixes: Fixes,
-    /// By id, of the items that this review has placed in a file.
+    /// The place of each item that this review has located in a file, by the item's id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub places: BTreeMap<String, ItemPlace>,
 }
@@ -152,11 +158,12 @@ impl ReviewSummary {
         self.fixes.pushed.iter().any(|pushed| pushed.items.contains(&item.id))
     }
 
+    /// The item's status in the terminal's output: `FIXED`, or else its class.
     pub fn ruling(&self, item: &Item) -> &'static str {
         if self.is_fixed(item) { "FIXED" } else { item.class.name() }
     }
 
-    /// With no item, and `words` for every text and as the file that was read.
+    /// A summary with no items, which has `words` for every text and as the file that was read.
     #[cfg(test)]
     pub fn sample(words: &str) -> Self {
         let words = || words.to_owned();
@@ -183,6 +190,7 @@ impl ReviewSummary {
     }
 }
 
+/// What became of the items that needed a fix.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fixes {
     pub pushed: Option<Pushed>,
@@ -190,15 +198,17 @@ pub struct Fixes {
     pub withheld: Option<String>,
 }
 
+/// A fix that was pushed to the pull request's branch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pushed {
     pub commit: Oid,
     /// The ids of the items that it fixes.
     pub items: Vec<String>,
-    /// The commands that passed.
+    /// The checks that succeeded on it.
     pub checks: Vec<String>,
 }
 
+/// Whether the first review is of the current head, is of another commit, or does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Freshness {
@@ -217,7 +227,9 @@ impl Freshness {
     }
 }
 
-/// One item for each file that adds secrets, with the first of those.
+/// One item for each file that adds secrets, paired with the first secret of that file. `added`
+/// must be grouped by file. The item is a must-fix unless `description` declares the file a
+/// fixture.
 pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item, &'s FileSecret)> {
     let mut items = Vec::new();
     for (number, of_file) in (1..).zip(added.chunk_by(|one, other| one.path == other.path)) {
@@ -252,7 +264,8 @@ pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item
     items
 }
 
-/// The path may stand in backticks, and a reason may follow it after a space.
+/// Whether a line of the description starts with [`EXCUSE`] and names this path. The path may be in
+/// backticks, and a reason may follow it.
 fn is_declared_fixture(path: &RepoPath, description: &str) -> bool {
     description.lines().any(|line| {
         let named = line.trim_start_matches([' ', '-', '*', '`']).strip_prefix(EXCUSE);

@@ -1,27 +1,37 @@
-//! Whether a rework may begin, and on which review. Each review is reworked only once.
+//! Decides from a pull request's comments whether a rework may begin, and on which review.
+//!
+//! Each review is reworked only once, or else a fixer and a reviewer that disagree would loop
+//! forever. A finished rework leaves a note whose hidden line has the review's id. If the pull
+//! request still needs work after that, a person is asked.
 
 use super::REWORK_NOTE;
 use super::history::Trust;
 use super::verdict_line::{HiddenLine, PostedVerdict};
 use crate::github::types::{Comment, Discussion};
 
+/// Starts a comment that asks for a person. No rework begins until it is deleted or a newer review
+/// is posted.
 pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
 
-/// The heading by which a plain comment says that it is a review, in any case.
+/// The heading that makes a plain comment a review. Upper and lower case are both accepted.
 const REVIEW_HEADING: &str = "cto review";
 
+/// What `--rework` has to do next.
 #[derive(Debug)]
 pub enum ReworkStep<'a> {
     /// A person has been asked already.
     Wait,
+    /// A person is needed, for this reason.
     AskForHuman(&'static str),
+    /// Fix what this review asks for.
     Fix(&'a Comment),
-    /// An earlier run dealt with the items and ended before its verdict.
+    /// An earlier double-check did the rework, but ended before it posted a verdict.
     Resume,
-    /// The rework has passed, and nobody has asked for more.
+    /// The rework has led to a `ready` verdict, and nobody has asked for more.
     Done,
 }
 
+/// Chooses the next step. `needs_work` says whether the needs-work label is on.
 pub fn next_step<'a>(
     discussion: &'a Discussion,
     trust: &Trust,
@@ -55,7 +65,8 @@ pub fn next_step<'a>(
     if is_answered && has_passed && !needs_work {
         return ReworkStep::Done;
     }
-    // A newer review asks for new work, unless it is only our verdict on that rework.
+    // A newer review asks for new work, unless it is merely the double-check's own verdict that the
+    // last rework did not suffice.
     if !is_answered && (has_passed || trust.posted_verdict(review).is_none()) {
         return ReworkStep::Fix(review);
     }
@@ -64,7 +75,7 @@ pub fn next_step<'a>(
     )
 }
 
-/// The newest trusted comment or review that is wanted.
+/// The newest trusted comment or GitHub review for which `is_wanted` is true.
 fn latest<'a>(
     discussion: &'a Discussion,
     trust: &Trust,
@@ -75,6 +86,7 @@ fn latest<'a>(
         .max_by_key(|comment| &comment.created_at)
 }
 
+/// The hidden line of the note which says that `review` has been reworked.
 pub fn note_line(trust: &Trust, review: &Comment) -> String {
     HiddenLine::write(&trust.prefix, REWORK_NOTE, trust.pr, &[("review", &review.id.to_string())])
 }
@@ -103,9 +115,10 @@ fn has_review_heading(body: &str) -> bool {
         && first.trim_start_matches(['#', ' ']).to_lowercase().starts_with(REVIEW_HEADING)
 }
 
-/// The first line of the fixer's last message.
+/// What the fixer's last message starts with. The prompt of a rework prescribes these words.
 #[derive(Debug, PartialEq)]
 pub enum FixerReply {
+    /// The review asks for no change to the code.
     NoCodeItems,
     NeedsHuman,
     Other,

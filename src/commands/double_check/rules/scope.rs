@@ -1,7 +1,11 @@
-//! How much of a pull request has to be reviewed, given an earlier verdict.
+//! How much of a pull request has to be reviewed (the scope), and how deeply (the tier).
 //!
-//! The least depth at which a change is reviewed. What takes judgement, such as a new external
-//! call, is left to the reviewer, who may raise the tier.
+//! The scope depends on the earlier verdict. After a plain rebase a `ready` verdict is carried,
+//! after edits to a few files only those are reviewed, and otherwise everything is.
+//!
+//! The lowest tier follows from the size of the change and from words such as `auth` or `migration`
+//! in it. What takes judgement, such as a new external call, is left to the reviewer, who may raise
+//! the tier.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -13,6 +17,7 @@ use crate::base::text;
 use crate::change::shown::ShownFile;
 use crate::change::{FileChange, FileDiff, Omission};
 
+/// A delta review is allowed while at most this share of the files has changed since the verdict.
 const MOST_PERCENT_FOR_DELTA: usize = 30;
 
 const MOST_LINES_FOR_LOW: usize = 150;
@@ -23,22 +28,24 @@ const SENSITIVE_STEMS: &[&str] = &["authenticat", "authoriz", "authoris"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReviewScope {
+    /// Nothing is reviewed, since the earlier `ready` verdict is for the same change.
     Carry,
-    /// The files whose part of the change is not what the earlier verdict saw.
+    /// Only these files are reviewed, whose diffs differ from those that the earlier verdict saw.
     Delta(BTreeSet<RepoPath>),
-    /// With the reason why it is no delta.
+    /// The whole change is reviewed, for this reason.
     Full(String),
 }
 
-/// The present change beside the one that a receipt was given for.
+/// How the current change differs from the one that got the earlier verdict.
 #[derive(Default)]
 pub struct Comparison {
     pub is_same_change: bool,
     pub changed: BTreeSet<RepoPath>,
 }
 
-/// How many of a pull request's files have changed since a verdict. Excluded files count on neither
-/// side, so regenerating a hundred fixtures forces no full review, and hides no rewrite of the rest.
+/// How many of a pull request's files have changed since a verdict. Excluded files are left out of
+/// both numbers. So regenerating a hundred fixtures does not force a full review, and having them
+/// does not make a rewrite of all other files look small.
 pub struct ChangedShare {
     changed: usize,
     all: usize,
@@ -70,7 +77,8 @@ pub fn is_excluded(file: &FileDiff) -> bool {
 }
 
 impl ReviewScope {
-    /// Chooses the scope. `comparison` is `None` where the receipt's change cannot be reconstructed.
+    /// Chooses the scope. `comparison` is `None` if the change of `prior` cannot be rebuilt.
+    /// `is_labelled_ready` says that the checked label is on and the needs-work label is off.
     pub fn decide(
         prior: Option<&PostedVerdict>,
         comparison: Option<&Comparison>,
@@ -120,16 +128,20 @@ impl ReviewScope {
         }
     }
 
-    /// The old and new paths of those of `files` that it includes.
+    /// The old and new paths of those `files` that are in this scope.
     pub fn paths_among<'a>(&self, files: &'a [ShownFile]) -> Vec<&'a RepoPath> {
         let included = files.iter().filter(|file| self.includes(file.path()));
         included.flat_map(|file| file.change.paths()).collect()
     }
 }
 
-/// The files whose patches differ, line numbers aside. A line that only moved leaves its patch
-/// alike, so `beyond_replay` adds what the old change, replayed on the new base, does not
-/// explain. Where that replay conflicts, any difference in content counts.
+/// The files whose patches differ between the `old` and the `new` change, ignoring line numbers.
+/// That includes files which have joined or left the change.
+///
+/// Equal patches are not enough: an added line can move to another function with the same lines
+/// around it. So a file has also changed if it is in `beyond_replay`, the difference between the
+/// head and the old change replayed on the new base. If that replay conflicts (`None`), any
+/// difference in the file's versions counts.
 pub fn changed_files(
     old: &[FileDiff],
     new: &[FileDiff],
@@ -159,12 +171,12 @@ pub fn changed_files(
     changed
 }
 
-/// The lines of a patch, without those that hold line numbers and blob ids.
+/// The lines of a patch, except those with line numbers and blob ids, which a rebase changes.
 fn lines_without_positions(file: &FileDiff) -> impl Iterator<Item = &[u8]> {
     file.lines().filter(|line| !line.starts_with(b"@@") && !line.starts_with(b"index "))
 }
 
-/// A tier and the reason for it.
+/// The lowest tier at which a change may be reviewed, and the reason for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TierFloor {
     pub tier: Tier,
@@ -172,6 +184,7 @@ pub struct TierFloor {
 }
 
 impl TierFloor {
+    /// The tier that the change itself calls for. Documentation and skipped files are ignored.
     pub fn of(files: &[FileDiff]) -> Self {
         let code: Vec<&FileDiff> =
             files.iter().filter(|file| file.skipped.is_none() && !is_docs(file)).collect();
@@ -191,6 +204,7 @@ impl TierFloor {
         Self { tier, why }
     }
 
+    /// Raises the floor to `tier`, with the reason `why`, if that is higher.
     pub fn at_least(self, tier: Option<Tier>, why: &str) -> Self {
         match tier {
             Some(tier) if tier > self.tier => Self { tier, why: why.to_owned() },
@@ -199,6 +213,8 @@ impl TierFloor {
     }
 }
 
+/// Why this file calls for the high tier: it is a migration, or its path or changed lines have a
+/// sensitive word.
 fn high_risk_reason(file: &FileDiff) -> Option<String> {
     let path = file.path();
     let in_path = words(path.as_str());
@@ -226,7 +242,8 @@ fn is_test(file: &FileDiff) -> bool {
     words(file.path().as_str()).iter().any(marks_test)
 }
 
-/// In lowercase and split inside identifiers, so that `authToken` counts and `author` does not.
+/// The words of a text in lowercase. Identifiers are split too, so that `authToken` contains the
+/// word `auth` and `author` does not.
 fn words(text: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(text.len());
     let mut follows_lowercase = false;

@@ -1,5 +1,13 @@
-//! The hidden lines that head our comments. They are a stored format, which later releases
-//! must go on reading: see `docs/details/double-check.md`.
+//! The hidden lines at the top of rubber-duck's comments, in which a double-check stores its
+//! verdict.
+//!
+//! They are HTML comments, so GitHub does not display them. A verdict's comment starts with the
+//! verdict line, which ties the verdict to a commit, and a second line has its details as JSON.
+//! Notices and inline comments start with a [`HiddenLine`] of another kind.
+//!
+//! This is a stored format, which later releases must go on reading: see
+//! `docs/details/double-check.md`. Whether a comment's author is trusted is checked in
+//! [`super::history`], not here.
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
@@ -12,14 +20,15 @@ use crate::finding::place::NamedPlace;
 
 const VERDICT_KIND: &str = "exact-head-promoted";
 const DETAILS_DELIMITERS: (&str, &str) = ("<!-- rubber-duck:record v=1 ", " -->");
-/// Leaves most of a comment to people.
+/// The most bytes for the line of details, which leaves most of a comment for the visible text.
 const LONGEST_DETAILS: usize = 24_000;
 const LONGEST_FIELD: usize = 500;
-/// What could end the HTML comment, look like a field or a mention, or be altered by gh.
+/// The characters that are percent-encoded, since they could end the HTML comment, look like a
+/// field or a mention, or be altered by gh.
 const ENCODED_IN_DETAILS: &AsciiSet =
     &CONTROLS.add(b'%').add(b'<').add(b'>').add(b'-').add(b'=').add(b'@').add(b'*').add(b'\\');
 
-/// `<!-- PREFIX:KIND pr=N key=value ... -->`
+/// A line of the form `<!-- PREFIX:KIND pr=N key=value ... -->`.
 pub struct HiddenLine<'a> {
     fields: Vec<(&'a str, &'a str)>,
 }
@@ -30,7 +39,8 @@ impl<'a> HiddenLine<'a> {
         format!("<!-- {prefix}:{kind} pr={pr}{fields} -->")
     }
 
-    /// The marker on the first line. Any other line may be text that the comment quotes.
+    /// Reads the first line of `body`, if it has this prefix, kind and pull request. No other line
+    /// is accepted, since it may be text that the comment quotes.
     pub fn read(body: &'a str, prefix: &str, kind: &str, pr: u64) -> Option<Self> {
         let inside = body.lines().next()?.trim_end().strip_prefix("<!-- ")?.strip_suffix(" -->")?;
         let (name, fields) = inside.split_once(' ')?;
@@ -59,32 +69,35 @@ impl<'a> HiddenLine<'a> {
     }
 }
 
-/// A verdict, bound to a head and a change.
+/// What a verdict line says: a verdict, tied to a head and to a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PostedVerdict {
     pub head: Oid,
     pub patch_id: Option<Oid>,
-    /// Old receipts name none.
+    /// `None` in the verdict lines of an older format, which count as not ready.
     pub verdict: Option<PullVerdict>,
+    /// The head at which the same change got this verdict, if that was not `head`.
     pub carried_from: Option<Oid>,
+    /// `None` if the second line is missing or cannot be read.
     #[serde(rename = "record")]
     pub details: Option<PostedVerdictDetails>,
 }
 
-/// What a later delta review needs to know, on the line after the receipt.
+/// What a later delta review needs to know. It is stored on the line after the verdict line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PostedVerdictDetails {
     pub merge_base: Oid,
-    /// Old receipts name none.
+    /// `None` in the details of an older format.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<BaseBranch>,
     pub tier: Tier,
     /// Whether the whole change was reviewed and `open` lists every must-fix.
     pub complete: bool,
+    /// The must-fix items that the review left open.
     pub open: Vec<Item>,
 }
 
-/// The branch whose settings and rules a review had, and the commit from which they were read.
+/// The branch from which a review took its settings and team rules, and its tip at that time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BaseBranch {
     pub name: String,
@@ -92,12 +105,12 @@ pub struct BaseBranch {
 }
 
 impl PostedVerdict {
-    /// How the first line starts, whatever its fields.
+    /// How every verdict line starts, whatever its fields.
     pub fn start(prefix: &str) -> String {
         format!("<!-- {prefix}:{VERDICT_KIND} ")
     }
 
-    /// The hidden lines that head a comment.
+    /// The verdict line and the line of details, to put at the top of a comment.
     pub fn lines(&self, prefix: &str, pr: u64) -> String {
         let mut fields = vec![
             ("head", self.head.as_str()),
@@ -110,6 +123,8 @@ impl PostedVerdict {
         format!("{}\n{details}", HiddenLine::write(prefix, VERDICT_KIND, pr, &fields))
     }
 
+    /// Reads the verdict at the top of a comment. Any verdict other than `ready` is read as
+    /// `needs-work`.
     pub fn read(body: &str, prefix: &str, pr: u64) -> Option<Self> {
         let hidden_line = HiddenLine::read(body, prefix, VERDICT_KIND, pr)?;
         Some(Self {
@@ -141,8 +156,11 @@ impl PostedVerdict {
         self.details.as_ref().map_or(&[], |details| &details.open)
     }
 
-    /// Whether `newer` would be a duplicate of this one. It is none if it has a must-fix that this
-    /// one lacks, by id and file, since the next review would never be asked to rule on that.
+    /// Whether posting `newer` would only duplicate this verdict.
+    ///
+    /// The head, the patch-id, the verdict and the base branch must agree, and `newer` must not be
+    /// complete where this one is not. Nor may it have a must-fix that this one lacks, by id and
+    /// file, since the next review would never be asked to rule on that.
     pub fn makes_redundant(&self, newer: &Self) -> bool {
         if (&self.head, &self.patch_id, self.verdict)
             != (&newer.head, &newer.patch_id, newer.verdict)
@@ -175,6 +193,8 @@ impl PostedVerdict {
 }
 
 impl PostedVerdictDetails {
+    /// The details of a review. If its open items do not fit the line, one placeholder replaces
+    /// them and the details are marked as incomplete.
     pub fn of(review: &Assessment, merge_base: &Oid, base: BaseBranch) -> Self {
         let details = Self {
             merge_base: merge_base.clone(),
@@ -206,7 +226,7 @@ impl PostedVerdictDetails {
     }
 }
 
-/// The item with its words cut short, and no secret in them: the record is posted.
+/// The item as the details store it. They are posted, so its texts are masked and cut short.
 fn for_details(item: &Item) -> Item {
     let mut item = Item { reproduction: None, ..item.clone() };
     for words in [&mut item.place, &mut item.claim, &mut item.evidence] {
