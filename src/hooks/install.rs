@@ -155,7 +155,7 @@ fn notes(setup: &HookSetup) -> Vec<String> {
     }
     let Some(entry) = setup.best_wire() else { return notes };
     if !entry.is_ours {
-        notes.push("only a run shows that the gate works there; `rubber-duck doctor` says when it last ran".to_owned());
+        notes.push("to be sure that the gate works there, commit or push once; `rubber-duck doctor` then says when it last ran".to_owned());
     }
     if let Some(Failure { reason, hint: Some(cure), .. }) = entry.fault.or(entry.off_here) {
         notes.push(format!("{reason}: {cure}"));

@@ -167,7 +167,7 @@ fn is_config_command(command: &str, event: HookEvent) -> bool {
 
 /// The reason for refusing to change a file that we did not write.
 pub fn not_ours(place: impl std::fmt::Display) -> String {
-    format!("{place} is not ours, so it is left as it is")
+    format!("{place} was not written by rubber-duck, so it is left as it is")
 }
 
 /// Quotes a path as one word of a shell command.

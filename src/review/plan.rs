@@ -297,7 +297,10 @@ impl Plan {
     pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
         let mut notes = Vec::new();
         if self.ledger.files.iter().any(|result| result.carried_from.is_some()) {
-            notes.push("files whose change is the same on this base keep their review".to_owned());
+            notes.push(
+                "the base has changed, but files whose diff is the same keep their earlier review"
+                    .to_owned(),
+            );
         }
         notes.extend(self.carry_note.clone());
         notes.extend(self.unused_context_note(request));

@@ -54,13 +54,8 @@ pub struct Shared<'a> {
 impl<'a> Round<'a> {
     /// A section's name for the user. In a panel it includes the member, as in `api (codex)`.
     pub fn title(&self, name: &str) -> String {
-        panel::section_title(name, self.plan.member.as_ref())
-    }
-
-    /// The title as the subject of a sentence: `section api`, or `the call across sections`.
-    pub(super) fn subject(&self, name: &str) -> String {
-        let kind = if name == CROSS_CHECK { "the call" } else { "section" };
-        format!("{kind} {}", self.title(name))
+        let is_only_section = self.plan.schedule.sections.len() == 1;
+        panel::section_title(name, is_only_section, self.plan.member.as_ref())
     }
 
     /// Tells the user something now and in the result, unless it has been said already.

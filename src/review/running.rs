@@ -97,7 +97,7 @@ impl<'a> Round<'a> {
             {
                 self.note(format!(
                     "{} failed ({failure}) and was tried again",
-                    self.subject(progress.name)
+                    self.title(progress.name)
                 ));
                 again.push(progress);
             }
@@ -148,8 +148,9 @@ impl<'a> Round<'a> {
         if let Some(failure) = &progress.failure {
             return format!("failed: {failure}");
         }
-        let mut parts =
-            Vec::from_iter(progress.section.map(|section| count(section.due.len(), "file")));
+        let mut parts = Vec::from_iter(
+            progress.section.map(|section| count(section.due.len(), "file") + " reviewed"),
+        );
         if progress.is_unread {
             parts.push("not all read".to_owned());
         }
