@@ -261,5 +261,9 @@ mod tests {
         for version in ["0.177.3", "0.177.3-1", "0.1000.0", "1.0.0", "0.0.0", "unknown"] {
             assert!(!is_version_before(version, "0.177.3"), "{version}");
         }
+        for suffix in ["", ".0", ".1.windows.1", ".0-rc0", ".3 (Apple Git-154)"] {
+            assert!(is_version_before(&format!("2.9{suffix}"), "2.39"), "{suffix}");
+            assert!(!is_version_before(&format!("2.39{suffix}"), "2.39"), "{suffix}");
+        }
     }
 }

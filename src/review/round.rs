@@ -52,7 +52,7 @@ pub struct Shared<'a> {
 }
 
 impl<'a> Round<'a> {
-    /// A section's name for the user. In a panel it includes the member, as in `api (codex)`.
+    /// A section's name for the user, such as `section "api"`. In a panel it includes the member.
     pub fn title(&self, name: &str) -> String {
         let is_only_section = self.plan.schedule.sections.len() == 1;
         panel::section_title(name, is_only_section, self.plan.member.as_ref())

@@ -54,13 +54,13 @@ use crate::reviewer::call::CallEnd;
 use crate::sandbox::confinement::Confinement;
 use crate::sys::{interrupt, process};
 
-pub const CAPTURE_IS_INTERNAL: &str = "--capture is internal to --background; launch without it";
-
 /// Runs the job that the parent has left in `directory`.
 pub fn monitor(directory: &Path) -> Result<()> {
     let scratch = Scratch::at(directory);
     let Some((mut record, job, lifetime)) = unclaimed_launch(&scratch) else {
-        return Err(misuse(CAPTURE_IS_INTERNAL));
+        return Err(misuse(
+            "`monitor` is internal: it runs only a call that rubber-duck has just prepared",
+        ));
     };
     process::close_inherited();
     let (_lock, reservation) = take_ownership(&scratch, &mut record)

@@ -145,7 +145,6 @@ fn misuse_is_exit_2() {
         ("codex --extract --wait x --timeout", "--timeout requires a whole number of seconds"),
         ("codex --extract a b", "--extract takes exactly one <output-file>"),
         ("codex --extract --wait /nowhere/review.jsonl", "no launch record beside"),
-        ("codex prompt.md --capture .", "--capture is internal to --background"),
         ("claude prompt.md --allow-command 'git diff *'", "one exact command"),
         ("claude prompt.md --allow-write /nowhere", "does not exist"),
     ] {
@@ -160,7 +159,7 @@ fn a_finished_capture_cannot_be_run_again() {
     let (file, _) = background(&world, "codex");
     world.duck(&format!("codex --extract --timeout 60 --wait {file}")).exits(0);
     let directory = file.strip_suffix("/review.jsonl").unwrap();
-    world.duck(&format!("codex {directory}/prompt.txt --capture {directory}")).fails(2, "internal");
+    world.duck(&format!("monitor --capture {directory}")).fails(2, "internal");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::trial::Trial;
 use crate::base::error::{Failure, FailureKind, Result};
+use crate::base::text;
 use crate::engine::health::Health;
 use crate::engine::roster::Notice;
 use crate::git::version;
@@ -152,9 +153,9 @@ pub fn reviewer(reviewer: Reviewer, project: &Project, options: &Options) -> Too
 pub fn git() -> Tool {
     let mut tool = Tool::of_program("git", version::UPDATE);
     let installed = tool.version.clone().unwrap_or_default();
-    if version::is_before(&installed, version::OLDEST) {
+    if text::is_version_before(&installed, version::OLDEST) {
         tool.rule_out(problem("too old", version::UPDATE));
-    } else if version::is_before(&installed, version::OLDEST_FOR_MERGES) {
+    } else if text::is_version_before(&installed, version::OLDEST_FOR_MERGES) {
         let limits = "too old for double-check, for reusing a review after a rebase, and for reviewing only your own part of a merge";
         tool.problems.push(problem(limits, version::UPDATE));
     }
