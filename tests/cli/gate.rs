@@ -12,6 +12,18 @@ fn hooked() -> World {
 }
 
 #[test]
+fn settings_that_git_cannot_read_do_not_count_as_no_settings() {
+    let world = World::new();
+    world.commit(&[(".rubber-duck.toml", "reviewer = ['codex', 'claude']\n")]);
+    world.sh("echo fine > new.py; git add new.py");
+    world.review("--reviewer codex", 0);
+    world.duck("gate").exits(3);
+    world.sh("rm -f .git/objects/$(git rev-parse HEAD:.rubber-duck.toml | sed 's|..|&/|')");
+    world.duck("gate").exits(2);
+    world.duck("resolve new.py --waive hurry").exits(2);
+}
+
+#[test]
 fn one_review_can_be_committed_in_parts_but_nothing_slips_in() {
     let world = hooked();
     world.try_sh("git commit -qm early").exits(1).says("calc.py");

@@ -123,13 +123,14 @@ impl Settings {
     /// anything that an uncommitted file must not decide. If the repository's file is invalid, the
     /// gate's settings are the strictest possible.
     pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
-        let file = revision.map(|revision| repo.file_at(revision, &SETTINGS_FILE.into()));
+        let file = revision.map(|revision| repo.read_file(revision, &SETTINGS_FILE.into()));
         Self::with_committed_file(&file.transpose()?.flatten().unwrap_or_default())
     }
 
-    /// Like `committed` for HEAD, but with a single git command.
+    /// Like `committed` for HEAD, but it saves the git command that would resolve HEAD.
     pub fn of_head(repo: &Repo) -> Result<Self> {
-        Self::with_committed_file(&repo.file_at("HEAD", &SETTINGS_FILE.into())?.unwrap_or_default())
+        let file = repo.resolve(&format!("HEAD:{SETTINGS_FILE}"))?.map(|id| repo.blob(&id));
+        Self::with_committed_file(&file.transpose()?.unwrap_or_default())
     }
 
     fn with_committed_file(bytes: &[u8]) -> Result<Self> {
