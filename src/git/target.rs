@@ -148,9 +148,11 @@ impl Repo {
     /// would stage without a word.
     fn staged_tree(&self) -> Result<Oid> {
         self.index_tree().or_else(|error| {
-            let unmerged =
-                self.git(&["ls-files", "-z", "--unmerged", "--format=%(path)"]).bytes()?;
-            let Some(first) = fields(&unmerged).next().map(RepoPath::from_bytes) else {
+            // Each entry is `MODE ID STAGE`, a tab, and the path.
+            let unmerged = self.git(&["ls-files", "-z", "--unmerged"]).bytes()?;
+            let mut paths =
+                fields(&unmerged).filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1));
+            let Some(first) = paths.next().map(RepoPath::from_bytes) else {
                 return Err(error);
             };
             Err(refuse(

@@ -95,7 +95,7 @@ fn in_a_merge_only_the_resolution_is_reviewed_and_gated() {
     world.sh("git switch -q main");
     world.commit(&[("calc.py", "our version\n")]);
     world.sh("rubber-duck install hook; git merge other || true");
-    world.duck("review").fails(2, "unresolved conflicts");
+    world.duck("review").fails(2, "unresolved conflicts, first in calc.py");
     world.duck("review --worktree").fails(2, "unresolved conflicts");
     world.duck("gate").exits(3);
     world.stage(&[("calc.py", "the resolution\n")]);

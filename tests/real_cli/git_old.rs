@@ -39,3 +39,19 @@ fn a_sparse_checkout_is_reviewed_and_gated_and_a_rebase_says_that_nothing_carrie
     let gate = world.duck(&["gate", "--base", "main"]).run().expect_code(3);
     assert!(gate.stdout.contains("needs git 2.39"), "{gate}");
 }
+
+#[test]
+fn an_unresolved_conflict_is_named() {
+    let world = World::with_empty_repository();
+    world.write_script("bin/git", &format!("exec {:?} \"$@\"", installs::old_git()));
+    world.write_in_repo("a.txt", "start\n");
+    world.commit_all("Start");
+    world.write_in_repo("a.txt", "one\n");
+    world.git(&["stash", "--quiet"]);
+    world.write_in_repo("a.txt", "other\n");
+    world.commit_all("Other");
+    world.git(&["read-tree", "-m", "HEAD~", "HEAD", "stash"]);
+
+    let review = world.duck(&["review", "--reviewer", "codex"]).run().expect_code(2);
+    assert!(review.stderr.contains("unresolved conflicts, first in a.txt"), "{review}");
+}
