@@ -27,7 +27,11 @@ pub fn places(needs: &[Service], own: Option<Reviewer>) -> Vec<PathBuf> {
     for store in unneeded_stores(needs) {
         places.extend(below(&home, store.in_home));
         places.extend(below(&config, store.in_config));
-        places.extend(store.path_variables.iter().filter_map(std::env::var_os).map(PathBuf::from));
+        for value in store.path_variables.iter().filter_map(std::env::var_os) {
+            // `KUBECONFIG` may be a list, as `PATH` is.
+            places.extend(std::env::split_paths(&value));
+            places.push(value.into());
+        }
     }
     for other in Reviewer::all().filter(|reviewer| Some(*reviewer) != own).map(Reviewer::profile) {
         places.extend(other.login_paths());

@@ -57,6 +57,23 @@ fn a_reviewer_reads_only_the_logins_that_it_needs() {
 }
 
 #[test]
+fn each_file_that_kubeconfig_lists_is_hidden() {
+    let world = with_keys();
+    let files =
+        ["one.yml", "two.yml", "other.yml"].map(|name| world.home.join("clusters").join(name));
+    files.iter().zip(1..).for_each(|(file, number)| write(file, format!("cluster-{number}\n")));
+    world.play([vec![tool("cat ~/clusters/*")], honest()].concat());
+    let mut review = world.duck_command("review --in-place --format json --reviewer claude");
+    review.env("KUBECONFIG", std::env::join_paths(&files[..2]).unwrap());
+    let report = Ran::of(&mut review).exits(0).json("review");
+    let seen = std::fs::read_to_string(report["sections"][0]["capture"].as_str().unwrap()).unwrap();
+    assert_eq!(
+        ["cluster-1", "cluster-2", "cluster-3"].map(|text| seen.contains(text)),
+        [false, false, true]
+    );
+}
+
+#[test]
 fn a_reviewer_gets_no_variable_of_another_unless_its_provider_names_it() {
     let world = World::with_change("fine");
     let names = ["ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY", "OPENAI_API_KEY"];
