@@ -99,7 +99,9 @@ impl Refusal {
             self.codes.extend([code, " "]);
         }
         self.parameter.extend(error["param"].as_str());
-        self.failed_generation = error.get("failed_generation").cloned();
+        if let Some(generation) = error.get("failed_generation") {
+            self.failed_generation = Some(generation.clone());
+        }
         self.window = self.window.or(error["n_ctx"].as_u64());
         let given = [&error["message"], &error["detail"]].into_iter().find(|one| !one.is_null());
         let given = given.unwrap_or(error);
@@ -377,6 +379,13 @@ mod tests {
             let now = Timestamp::from_second(60).unwrap();
             assert_eq!(seconds(wait_in(&headers, now)), expected, "{value}");
         }
+    }
+
+    #[test]
+    fn an_inner_error_does_not_erase_what_the_model_wrote() {
+        let inner = json!({"raw": {"message": "The call is wrong"}});
+        let refusal = of(400, json!({"failed_generation": "findings", "metadata": inner}));
+        assert_eq!(refusal.failed_generation, Some(json!("findings")));
     }
 
     proptest! {
