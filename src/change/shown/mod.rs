@@ -127,10 +127,10 @@ impl ShownFile {
         rules.of_change(root, &self.with_former_name()).or_else(inner)
     }
 
-    /// Drops the diff because of a deny rule. Call this after `fit`, which would give a denied lock
-    /// file its `new_sources` as text.
+    /// Drops all that a reviewer could get of the file, because of a deny rule.
     pub fn deny(&mut self) {
         (self.omitted, self.text) = (Some(Omission::Denied), String::new());
+        self.new_sources = None;
     }
 
     /// Whether it is a deleted file that is sent in full only if the call has space to spare.
