@@ -2,11 +2,15 @@
 //!
 //! Say that one commit adds `.env` and the next deletes it. The push's diff is empty, yet anyone
 //! who fetches can read the file. So each version of such a file needs a pass of its own.
+//!
+//! The same goes for a version that adds a secret which a later commit takes out again.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{FileChange, Oid, Version};
 use crate::base::path::RepoPath;
+use crate::base::secrets::Fingerprint;
+use crate::base::secrets::added::{ChangeSecrets, FileSecret};
 
 /// What one commit does to one file. A merge has an edit only where it differs from all its
 /// parents.
@@ -57,4 +61,23 @@ pub fn hidden_versions<'e>(
             && change.new.as_ref().is_some_and(|new| !known.contains(&new.id))
     };
     edits.iter().filter(|edit| is_hidden(&edit.change)).collect()
+}
+
+/// Whether a commit adds a secret that the push's diff does not show.
+///
+/// `after` has the secrets of the commit's file, and `before` those that it had earlier. `net`
+/// is what the push's diff does to secrets. A secret that the base or the tip has is left out: it
+/// is published already, or gets its finding from a review of that diff.
+pub fn hides_a_secret(
+    before: Vec<FileSecret>,
+    after: Vec<FileSecret>,
+    net: &ChangeSecrets,
+) -> bool {
+    let is_at_an_end = |secret: &Fingerprint| {
+        net.kept.contains(secret)
+            || net.removed.contains(secret)
+            || net.added.iter().any(|added| added.fingerprint == *secret)
+    };
+    let added = ChangeSecrets::between(before, after).added;
+    added.iter().any(|secret| !is_at_an_end(&secret.fingerprint))
 }

@@ -15,6 +15,7 @@
 pub mod panel;
 pub mod push;
 pub mod receipts;
+mod removed_again;
 pub mod result;
 
 use std::collections::HashSet;

@@ -6,28 +6,23 @@
 //!   remote. Otherwise the first push of an existing project would need a review of all of it.
 //! - A file that the commits add and remove again needs passes too. If one commit adds `.env` and
 //!   the next deletes it, the push's diff is empty, but anyone who fetches can read the file.
-
-use std::collections::HashSet;
+//!   The same goes for a version of a file with a secret that a later commit takes out.
 
 use serde::Serialize;
 
 use super::check;
+use super::removed_again::add_files_removed_again;
 use super::result::GateResult;
 use crate::base::command_line::word;
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;
-use crate::base::reviewer_id::ReviewerId;
-use crate::base::text::{self, count};
+use crate::base::text::count;
 use crate::change::Oid;
-use crate::change::removed_again::{CommitEdit, added_paths, hidden_versions};
 use crate::git::Repo;
 use crate::hooks::marks;
-use crate::ledger::checked_change::{CheckedChange, Landing};
-use crate::ledger::covering::PassLookup;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::matching::FindingMatcher;
 use crate::ledger::store::LedgerStore;
-use crate::ledger::{FileStatus, panel};
-use crate::report::ExemptFile;
 
 /// The prefixes of refs that hold no code: rubber-duck's own refs, and git's notes.
 const UNGATED: [&str; 2] = ["refs/rubber-duck/", "refs/notes/"];
@@ -255,84 +250,6 @@ fn squash_command(starts: &[Oid]) -> String {
         [start] => format!("git rebase -i {}", start.short()),
         [first, ..] => format!("git rebase -i --rebase-merges {}", first.short()),
     }
-}
-
-/// Checks the files that the commits after `starts` add and remove again, and adds them to
-/// `result`, which is the result for `checked`. Returns the files that have no pass, and so shut
-/// the gate.
-fn add_files_removed_again(
-    result: &mut GateResult,
-    store: &LedgerStore,
-    mut checked: CheckedChange<'_>,
-    starts: &[Oid],
-) -> Result<Vec<RepoPath>> {
-    let edits = checked.repo.commit_edits(checked.tip()?, starts)?;
-    let added = Vec::from_iter(added_paths(&edits).into_iter().cloned());
-    let mut versions = hidden_versions(&edits, &checked.changes, &checked.before(&added)?);
-    if versions.is_empty() {
-        return Ok(Vec::new());
-    }
-    let exclusions = checked.settings()?.exclusions();
-    versions.retain(|edit| !exclusions.cover(&edit.change));
-
-    // A converged review of the whole branch never saw these files, so it must not cover them.
-    // `PassLookup` uses such a review only for a commit or a push.
-    checked.landing = Landing::Other;
-    let changes = HashSet::<_>::from_iter(versions.iter().flat_map(|edit| edit.ways_to_cover()));
-    let changes = Vec::from_iter(changes);
-    let chains_of = |reviewer: Option<&ReviewerId>| {
-        PassLookup { store, checked: &checked, reviewer }.chains(&changes)
-    };
-    let mut members = Vec::new();
-    for member in checked.settings()?.panel() {
-        let of_member = chains_of(Some(&member))?;
-        members.push((member, of_member));
-    }
-    let chains = panel::cover(&changes, &chains_of(None)?, &members).chains;
-    let mut counted = HashSet::<_>::from_iter(checked.changes.iter().map(|change| &change.path));
-    let mut unreviewed = Vec::new();
-    for edit in versions {
-        let path = &edit.change.path;
-        result.files += usize::from(counted.insert(path));
-        match edit.ways_to_cover().iter().find_map(|change| chains.get(change)) {
-            Some(chain) => {
-                chain.iter().for_each(|link| list_if_exempt(result, path, &link.reading))
-            }
-            None => unreviewed.push(edit),
-        }
-    }
-    Ok(shut_for_removed_files(result, &unreviewed))
-}
-
-/// Lists the file as skipped or waived, if its pass is of that kind.
-fn list_if_exempt(result: &mut GateResult, path: &RepoPath, status: &FileStatus) {
-    let (list, why) = match status {
-        FileStatus::Skipped(why) => (&mut result.skipped, why),
-        FileStatus::Waived(why) => (&mut result.waived, why),
-        FileStatus::Read | FileStatus::Unread => return,
-    };
-    if !list.iter().any(|file| file.path == *path) {
-        list.push(ExemptFile { path: path.clone(), why: why.clone() });
-    }
-}
-
-/// Shuts the gate if there are `unreviewed` edits, and returns their paths.
-fn shut_for_removed_files(result: &mut GateResult, unreviewed: &[&CommitEdit]) -> Vec<RepoPath> {
-    let Some(first) = unreviewed.first() else { return Vec::new() };
-    let mut paths = Vec::from_iter(unreviewed.iter().map(|edit| edit.change.path.clone()));
-    paths.sort();
-    paths.dedup();
-    result.pass = false;
-    result.uncovered.extend(paths.iter().cloned());
-    result.uncovered.sort();
-    result.uncovered.dedup();
-    result.notes.push(format!(
-        "The pushed history would hold {}, which these commits add and remove again. Squash or drop \
-         those commits, or review each, starting with `rubber-duck review --commit {}`.",
-        text::some_of(&paths),
-        first.commit.short()
-    ));
-    paths
 }
 
 #[cfg(test)]

@@ -130,6 +130,55 @@ fn a_file_that_is_added_and_removed_again_goes_out_only_once_it_is_squashed_away
     world.sh("git push -q origin topic");
 }
 
+const TOKEN: &str = concat!("ghp_", "R8kQ2mVx7LpT4nZc9WbY3dHs6JfA1uEo5GiK");
+
+#[test]
+fn a_secret_that_a_later_commit_takes_out_holds_the_push_up_until_it_is_answered() {
+    let world = hooked();
+    world.commit(&[("calc.py", &format!("token = '{TOKEN}'\n")), ("plain.py", "one\n")]);
+    world.commit(&[("calc.py", &format!("token = '{TOKEN}'\nmore = 1\n"))]);
+    world.commit(&[("calc.py", "token = load()\n"), ("plain.py", "two\n")]);
+    world.review("", 0);
+    assert_held_up_by(&world, &["calc.py"]);
+
+    world.review("--commit HEAD~2", 3);
+    assert_held_up_by(&world, &["calc.py"]);
+    world.duck("resolve F1 --reject revoked").exits(0);
+    assert_held_up_by(&world, &[]);
+}
+
+#[test]
+fn a_secret_that_the_base_or_the_tip_has_needs_no_review_of_earlier_commits() {
+    let world = hooked();
+    let with_token = |rest: &str| format!("token = '{TOKEN}'\n{rest}\n");
+    world.commit(&[("calc.py", &with_token("one"))]);
+    world.commit(&[("calc.py", &with_token("two"))]);
+    world.review("", 3);
+    world.duck("resolve F1 --reject fixture").exits(0);
+    assert_held_up_by(&world, &[]);
+
+    world.sh("git push -q origin topic");
+    world.commit(&[("calc.py", &with_token("three"))]);
+    world.commit(&[("calc.py", "four\n")]);
+    world.review("--base origin/topic", 0);
+    assert_held_up_by(&world, &[]);
+}
+
+#[test]
+fn a_published_secret_that_a_merge_brings_in_needs_no_review() {
+    let world = hooked();
+    let middle = "filler\n".repeat(9);
+    world.commit(&[("both.py", &middle)]);
+    world.sh("git branch -f main; git push -q --no-verify origin main");
+    world.commit(&[("both.py", &format!("{middle}last\n"))]);
+    world.sh("git push -q --no-verify origin topic; git switch -q main");
+    world.commit(&[("both.py", &format!("token = '{TOKEN}'\n{middle}"))]);
+    world.sh(
+        "git push -q --no-verify origin main; git switch -q topic; git merge -q --no-edit main",
+    );
+    assert_held_up_by(&world, &[]);
+}
+
 #[test]
 fn each_version_of_a_file_that_is_removed_again_needs_a_pass() {
     let world = hooked();
