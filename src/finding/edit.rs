@@ -17,7 +17,7 @@ use crate::base::path::RepoPath;
 /// Added lines of this length are no coincidence. `except Exception as e:` is shorter.
 const DISTINCTIVE: usize = 25;
 /// Shorter ones are none if they have this length together with the lines around them.
-const DISTINCTIVE_WITH_COMPANY: usize = 40;
+const DISTINCTIVE_WITH_NEIGHBOURS: usize = 40;
 
 /// A file before a change, and after it.
 pub type Sides<'a> = [FileText<'a>; 2];
@@ -67,19 +67,19 @@ pub(super) struct Anchors {
 impl Anchors {
     /// The positions of the site in each of the files, between anchors that all of them have. `None` if
     /// they have none of the anchors.
-    pub fn site<const N: usize>(&self, files: [FileText<'_>; N]) -> Option<[Range<usize>; N]> {
+    pub fn region<const N: usize>(&self, files: [FileText<'_>; N]) -> Option<[Range<usize>; N]> {
         let nearest = |anchors: &[Line]| {
             anchors
                 .iter()
                 .copied()
-                .find(|anchor| files.iter().all(|file| file.only_place_of(*anchor).is_some()))
+                .find(|anchor| files.iter().all(|file| file.only_position_of(*anchor).is_some()))
         };
         let (top, bottom) = (nearest(&self.above), nearest(&self.below));
         if top.or(bottom).is_none() && self.all().next().is_some() {
             return None;
         }
         Some(files.map(|file| {
-            let place = |anchor: Option<Line>| file.only_place_of(anchor?);
+            let place = |anchor: Option<Line>| file.only_position_of(anchor?);
             let (start, end) =
                 (place(top).map_or(0, |top| top + 1), place(bottom).unwrap_or(file.lines().len()));
             // The anchors are out of order once a function has moved past one of them.
@@ -98,7 +98,7 @@ fn length(lines: impl Iterator<Item = Line>) -> usize {
 
 impl Edit {
     fn own_lines(&self) -> impl Iterator<Item = Line> {
-        self.lines.iter().map(|own| own.line)
+        self.lines.iter().map(|edited| edited.line)
     }
 
     /// Its lines and their neighbours.
@@ -110,7 +110,7 @@ impl Edit {
 
     /// Whether something is true of more than half of it, by length.
     fn mostly(&self, is_true: impl Fn(&EditedLine) -> bool) -> bool {
-        2 * length(self.lines.iter().filter(|own| is_true(own)).map(|own| own.line))
+        2 * length(self.lines.iter().filter(|edited| is_true(edited)).map(|edited| edited.line))
             > length(self.own_lines())
     }
 
@@ -131,61 +131,64 @@ impl Edit {
     }
 
     /// Whether a count has moved from `from` to `to` as the edit moves it.
-    fn goes_its_way(&self, from: usize, to: usize) -> bool {
+    fn is_same_direction(&self, from: usize, to: usize) -> bool {
         if self.kind == EditKind::Addition { to > from } else { to < from }
     }
 
-    fn has_line_at(&self, own: &EditedLine, file: FileText<'_>, site: &Range<usize>) -> bool {
-        self.goes_its_way(own.before, file.count_in(own.line, site))
+    fn has_line_at(&self, edited: &EditedLine, file: FileText<'_>, region: &Range<usize>) -> bool {
+        self.is_same_direction(edited.before, file.count_in(edited.line, region))
     }
 
     /// Whether this version of its file has the edit. A short line needs half of its neighbours, since
     /// two branches may each add a function with `return None` at the end of a file.
     pub fn is_in(&self, file: FileText<'_>) -> bool {
-        let Some([site]) = self.anchors.site([file]) else {
+        let Some([region]) = self.anchors.region([file]) else {
             return self.kind == EditKind::Addition
                 && self.is_long()
-                && self.mostly(|own| file.count(own.line) > own.others);
+                && self.mostly(|edited| file.count(edited.line) > edited.others);
         };
         let neighbours = || self.neighbours.iter().copied();
-        let has_company =
+        let has_neighbours =
             2 * length(neighbours().filter(|line| file.has(*line))) >= length(neighbours());
         !self.is_replaced()
-            && self.mostly(|own| self.has_line_at(own, file, &site))
-            && (self.is_long() || has_company)
+            && self.mostly(|edited| self.has_line_at(edited, file, &region))
+            && (self.is_long() || has_neighbours)
     }
 
     /// As `is_in`, for a part of a fix. A long line that the fix removed must not be back anywhere.
     pub fn is_kept_in(&self, file: FileText<'_>) -> bool {
         let is_back = self.kind == EditKind::Removal
             && self.is_long()
-            && self.mostly(|own| file.count(own.line) > own.others);
+            && self.mostly(|edited| file.count(edited.line) > edited.others);
         self.is_in(file) && !is_back
     }
 
     /// Whether the diff of its file makes the edit, which the base does not have. Added lines count at
     /// any place of the file, since they may have moved on. A removal counts only at its site.
-    pub fn is_made(&self, sides @ [old, new]: Sides<'_>) -> bool {
-        let in_file =
-            |own: &EditedLine| self.goes_its_way(old.count(own.line), new.count(own.line));
-        let Some([from, to]) = self.anchors.site(sides) else {
-            let is_new = |own: &EditedLine| {
-                self.kind == EditKind::Removal || old.count(own.line) <= own.others
-            };
-            return !self.is_replaced() && self.mostly(|own| in_file(own) && is_new(own));
+    pub fn is_made_by(&self, sides @ [old, new]: Sides<'_>) -> bool {
+        let in_file = |edited: &EditedLine| {
+            self.is_same_direction(old.count(edited.line), new.count(edited.line))
         };
-        let at_site = |own: &EditedLine| {
-            self.goes_its_way(old.count_in(own.line, &from), new.count_in(own.line, &to))
+        let Some([from, to]) = self.anchors.region(sides) else {
+            let is_new = |edited: &EditedLine| {
+                self.kind == EditKind::Removal || old.count(edited.line) <= edited.others
+            };
+            return !self.is_replaced() && self.mostly(|edited| in_file(edited) && is_new(edited));
+        };
+        let in_region = |edited: &EditedLine| {
+            self.is_same_direction(old.count_in(edited.line, &from), new.count_in(edited.line, &to))
         };
         match self.kind {
             EditKind::Addition => {
-                let is_new = |own: &EditedLine| in_file(own) && old.count(own.line) <= own.others;
-                self.mostly(|own| at_site(own) || is_new(own)) && !self.is_in(old)
+                let is_new = |edited: &EditedLine| {
+                    in_file(edited) && old.count(edited.line) <= edited.others
+                };
+                self.mostly(|edited| in_region(edited) || is_new(edited)) && !self.is_in(old)
             }
-            EditKind::Removal => self.mostly(at_site),
+            EditKind::Removal => self.mostly(in_region),
             EditKind::Replaced => {
-                let mut left = new.lines()[to.clone()].iter().map(|own| own.line);
-                self.mostly(at_site)
+                let mut left = new.lines()[to.clone()].iter().map(|edited| edited.line);
+                self.mostly(in_region)
                     && left.all(|line| !line.has_word() || old.count_in(line, &from) > 0)
             }
         }
@@ -194,7 +197,7 @@ impl Edit {
     /// Whether the diff of some file adds its lines, at whatever place.
     pub fn is_added_in(&self, [old, new]: Sides<'_>) -> bool {
         self.kind == EditKind::Addition
-            && self.mostly(|own| new.count(own.line) > old.count(own.line))
+            && self.mostly(|edited| new.count(edited.line) > old.count(edited.line))
     }
 
     /// Whether the diff of another file adds its lines, and not by coincidence. Lines for which
@@ -207,35 +210,35 @@ impl Edit {
         if !self.is_added_in(sides) {
             return false;
         }
-        let tells = |line: &Line| new.count(*line) > old.count(*line) && !is_common(*line);
-        length(self.own_lines().filter(tells)) >= DISTINCTIVE
-            || length(self.added_lines().filter(tells)) >= DISTINCTIVE_WITH_COMPANY
+        let is_evidence = |line: &Line| new.count(*line) > old.count(*line) && !is_common(*line);
+        length(self.own_lines().filter(is_evidence)) >= DISTINCTIVE
+            || length(self.added_lines().filter(is_evidence)) >= DISTINCTIVE_WITH_NEIGHBOURS
     }
 
     /// Whether the file has most of the code around the edit. By that a file is known which the base has
     /// renamed.
-    pub fn is_at_home_in(&self, file: FileText<'_>) -> bool {
+    pub fn has_surroundings_in(&self, file: FileText<'_>) -> bool {
         let around = || self.anchors.all().chain(self.added_lines());
         let found = length(around().filter(|line| file.has(*line)));
-        found >= DISTINCTIVE_WITH_COMPANY && 2 * found > length(around())
+        found >= DISTINCTIVE_WITH_NEIGHBOURS && 2 * found > length(around())
     }
 
     /// Whether the diff of its file takes back one of its lines.
     pub fn is_rewritten(&self, sides @ [old, new]: Sides<'_>) -> bool {
-        let Some([from, to]) = self.anchors.site(sides) else {
+        let Some([from, to]) = self.anchors.region(sides) else {
             return self.is_in(old) && !self.is_in(new);
         };
         let is_taken_back =
-            |own| self.has_line_at(own, old, &from) && !self.has_line_at(own, new, &to);
+            |edited| self.has_line_at(edited, old, &from) && !self.has_line_at(edited, new, &to);
         !self.is_replaced() && self.lines.iter().any(is_taken_back)
     }
 
     /// The edit that takes it back.
     pub fn undone(&self) -> Self {
         let is_addition = self.kind == EditKind::Addition;
-        let after = |own: &EditedLine| match is_addition {
-            true => EditedLine { before: own.before + 1, ..*own },
-            false => EditedLine { before: own.before.saturating_sub(1), ..*own },
+        let after = |edited: &EditedLine| match is_addition {
+            true => EditedLine { before: edited.before + 1, ..*edited },
+            false => EditedLine { before: edited.before.saturating_sub(1), ..*edited },
         };
         Self {
             kind: if is_addition { EditKind::Removal } else { EditKind::Addition },

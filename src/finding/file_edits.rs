@@ -45,7 +45,7 @@ impl<'a> FileEdits<'a> {
             return edits;
         }
         let (old, new) = (old.lines(), new.lines());
-        let [from, to] = [old, new].map(|lines| Vec::from_iter(lines.iter().map(|own| own.line)));
+        let [from, to] = [old, new].map(|lines| Vec::from_iter(lines.iter().map(|text| text.line)));
         for step in similar::capture_diff_slices(Algorithm::Myers, &from, &to) {
             let (tag, removed, added) = step.as_tag_tuple();
             let addition = |position: usize| DiffLine {
@@ -77,23 +77,23 @@ impl<'a> FileEdits<'a> {
 
     /// Every line that the diff adds or removes.
     pub fn keys(&self) -> impl Iterator<Item = Line> {
-        let [old, new] = self.sides.map(|file| Vec::from_iter(file.beside_text()));
-        let mut beside = [&old[..], &new[..]].concat();
-        beside.retain(|line| old.contains(line) != new.contains(line));
+        let [old, new] = self.sides.map(|file| Vec::from_iter(file.metadata_lines()));
+        let mut metadata = [&old[..], &new[..]].concat();
+        metadata.retain(|line| old.contains(line) != new.contains(line));
         // An edit holds a line with its spaces only if the diff has it on both sides.
-        let removed = self.lines.iter().filter(|own| own.kind != EditKind::Addition);
-        let removed = HashSet::<_>::from_iter(removed.map(|own| own.text.line));
-        let has_spaces = move |own: &&DiffLine| {
-            removed.contains(&own.text.line)
-                || own.kind == EditKind::Addition && self.is_kept[own.position]
+        let removed = self.lines.iter().filter(|changed| changed.kind != EditKind::Addition);
+        let removed = HashSet::<_>::from_iter(removed.map(|changed| changed.text.line));
+        let has_spaces = move |changed: &&DiffLine| {
+            removed.contains(&changed.text.line)
+                || changed.kind == EditKind::Addition && self.is_kept[changed.position]
         };
-        let exact = self.lines.iter().filter(has_spaces).map(|own| own.text.exact);
+        let exact = self.lines.iter().filter(has_spaces).map(|changed| changed.text.exact);
         self.lines
             .iter()
-            .map(|own| own.text.line)
+            .map(|changed| changed.text.line)
             .chain(exact)
             .chain(self.respaced.iter().copied())
-            .chain(beside)
+            .chain(metadata)
     }
 
     /// What a finding on these lines of the new text is about.
@@ -104,33 +104,34 @@ impl<'a> FileEdits<'a> {
         let place = first.saturating_sub(1) as usize..last as usize;
         let mut near =
             Vec::from_iter(self.lines.iter().filter(|line| line.distance(&place) <= NEAR_LINES));
-        keep_words(&mut near);
+        drop_wordless_lines(&mut near);
         // The gap of a replaced line also touches the line above it, which the new lines do not.
-        let own = near.iter().filter(|line| line.kind != EditKind::Replaced);
-        let least = own.map(|line| line.distance(&place)).min();
+        let not_replaced = near.iter().filter(|line| line.kind != EditKind::Replaced);
+        let least = not_replaced.map(|line| line.distance(&place)).min();
         near.retain(|line| Some(line.distance(&place)) <= least);
         self.edits_of(&near)
     }
 
     /// What a finding on the whole file is about.
     pub fn whole(&self) -> Vec<Edit> {
-        let mut edits = self.edits_of(&self.worded(|line| line.kind != EditKind::Replaced));
-        edits.extend(self.beside_text(!edits.is_empty()));
+        let mut edits =
+            self.edits_of(&self.significant_lines(|line| line.kind != EditKind::Replaced));
+        edits.extend(self.metadata_edits(!edits.is_empty()));
         edits
     }
 
     /// The diff in the parts of which a fix may lose none, at most `most` and the nearest to `line` first:
     /// each added line, and what each hunk removes. One `else:` that is back does not undo a removal. All
     /// parts have the new path, since that is where they can be found.
-    pub fn parts(&self, line: Option<u32>, most: usize) -> Vec<Edit> {
+    pub fn fix_parts(&self, line: Option<u32>, most: usize) -> Vec<Edit> {
         let [old, new] = self.sides;
         let place = line.map_or(0..0, |line| line.saturating_sub(1) as usize..line as usize);
-        let own = self.worded(|_| true);
+        let lines = self.significant_lines(|_| true);
         let is_one_part = |one: &&DiffLine, next: &&DiffLine| {
             next.kind != EditKind::Addition
                 && (one.kind, one.position) == (next.kind, next.position)
         };
-        let mut parts = Vec::from_iter(own.chunk_by(is_one_part));
+        let mut parts = Vec::from_iter(lines.chunk_by(is_one_part));
         parts.sort_by_key(|part| part[0].distance(&place));
         let as_part = |edit: Edit| Edit {
             path: new.path.clone(),
@@ -144,16 +145,16 @@ impl<'a> FileEdits<'a> {
         // A file may be renamed again without harm to a fix in its lines.
         let is_only_renamed = old.path != new.path && old.mode() == new.mode();
         if edits.is_empty() || !is_only_renamed {
-            edits.extend(self.beside_text(!edits.is_empty()));
+            edits.extend(self.metadata_edits(!edits.is_empty()));
         }
         edits
     }
 
     /// The chosen lines, without those that `keep_words` leaves out. A deleted file has none.
-    fn worded(&self, is_chosen: impl Fn(&&DiffLine) -> bool) -> Vec<&DiffLine> {
+    fn significant_lines(&self, is_chosen: impl Fn(&&DiffLine) -> bool) -> Vec<&DiffLine> {
         let is_there = self.sides[1].version.is_some();
         let mut lines = Vec::from_iter(self.lines.iter().filter(is_chosen).filter(|_| is_there));
-        keep_words(&mut lines);
+        drop_wordless_lines(&mut lines);
         lines
     }
 
@@ -176,7 +177,7 @@ impl<'a> FileEdits<'a> {
         let below = last.position + usize::from(is_addition)..new.lines().len();
         let anchors =
             Anchors { above: self.anchors(above.clone()), below: self.anchors(below.clone()) };
-        let [from, to] = anchors.site(self.sides)?;
+        let [from, to] = anchors.region(self.sides)?;
         let counted = |line: Line| {
             let (before, after) = (old.count_in(line, &from), new.count_in(line, &to));
             let others = if is_addition { old.count(line) } else { new.count(line) };
@@ -186,14 +187,16 @@ impl<'a> FileEdits<'a> {
                 others,
             })
         };
-        let edited = |own: &&DiffLine| counted(own.text.line).or_else(|| counted(own.text.exact));
+        let edited = |changed: &&DiffLine| {
+            counted(changed.text.line).or_else(|| counted(changed.text.exact))
+        };
         let around = above.take(NEAR_LINES).chain(below.take(NEAR_LINES));
         let added = around.filter(|position| is_addition && !self.is_kept[*position]);
         Some(Edit {
             path: if is_addition { new.path } else { old.path }.clone(),
             kind: first.kind,
             lines: spread(lines, MOST_LINES).filter_map(edited).collect(),
-            size: lines.iter().map(|own| own.text.line.length()).sum(),
+            size: lines.iter().map(|changed| changed.text.line.length()).sum(),
             neighbours: added
                 .map(|position| new.lines()[position].line)
                 .filter(|line| line.has_word())
@@ -207,7 +210,7 @@ impl<'a> FileEdits<'a> {
     fn anchors(&self, positions: impl Iterator<Item = usize>) -> Vec<Line> {
         let kept = positions.filter(|position| self.is_kept[*position]);
         let is_anchor = |line: &Line| {
-            line.has_word() && self.sides.iter().all(|file| file.only_place_of(*line).is_some())
+            line.has_word() && self.sides.iter().all(|file| file.only_position_of(*line).is_some())
         };
         kept.map(|position| self.sides[1].lines()[position].line)
             .filter(is_anchor)
@@ -216,12 +219,16 @@ impl<'a> FileEdits<'a> {
     }
 
     /// The edits that are no lines of text. A new file is known by its content, unless it is empty.
-    fn beside_text(&self, has_lines: bool) -> Vec<Edit> {
+    fn metadata_edits(&self, has_lines: bool) -> Vec<Edit> {
         let [old, new] = self.sides;
         let single = |file: FileText<'_>, line: Option<Line>, kind: EditKind| {
             let (line, is_removal) = (line?, kind == EditKind::Removal);
-            let removed: usize =
-                self.lines.iter().filter(|_| is_removal).map(|own| own.text.line.length()).sum();
+            let removed: usize = self
+                .lines
+                .iter()
+                .filter(|_| is_removal)
+                .map(|changed| changed.text.line.length())
+                .sum();
             Some(Edit {
                 path: file.path.clone(),
                 kind,
@@ -262,9 +269,9 @@ impl DiffLine {
 }
 
 /// Leaves out blank lines and brackets, which every change has, unless there is nothing else.
-fn keep_words(lines: &mut Vec<&DiffLine>) {
-    if lines.iter().any(|own| own.text.line.has_word()) {
-        lines.retain(|own| own.text.line.has_word());
+fn drop_wordless_lines(lines: &mut Vec<&DiffLine>) {
+    if lines.iter().any(|changed| changed.text.line.has_word()) {
+        lines.retain(|changed| changed.text.line.has_word());
     }
 }
 
@@ -301,10 +308,10 @@ mod tests {
             let edits = FileEdits::new(sides);
             let keys = Vec::from_iter(edits.keys());
             for edit in [edits.at((line, line)), edits.whole()].concat().iter().filter(|edit| !edit.is_replaced()) {
-                prop_assert!(edit.is_made(sides) && edit.is_in(sides[1]) && !edit.is_in(sides[0]), "{edit:?}");
+                prop_assert!(edit.is_made_by(sides) && edit.is_in(sides[1]) && !edit.is_in(sides[0]), "{edit:?}");
                 prop_assert!(edit.keys().any(|key| keys.contains(&key)));
             }
-            let parts = edits.parts(Some(line), 24);
+            let parts = edits.fix_parts(Some(line), 24);
             prop_assert!(!parts.is_empty());
             for part in parts {
                 prop_assert!(part.is_kept_in(sides[1]) && !part.is_kept_in(sides[0]), "{part:?}");

@@ -16,24 +16,24 @@ const MOST_FILES: usize = 50;
 impl Finding {
     /// The files that the user has edited since this sighting. If the base has the fault, only this change
     /// can claim to fix it, so they are the files of the change.
-    fn edits_since<'c>(
+    fn files_edited_since<'c>(
         &self,
-        seen: &FindingOccurrence,
-        content: &'c ReviewedChange,
+        occurrence: &FindingOccurrence,
+        change: &'c ReviewedChange,
     ) -> &'c [EditedFile] {
         match self.is_in_base {
-            true if seen.tree == content.tree => &[],
-            true => &content.own_edits,
-            false => content.edits_since.get(&seen.tree).map_or(&[], Vec::as_slice),
+            true if occurrence.tree == change.tree => &[],
+            true => &change.own_edits,
+            false => change.edits_since.get(&occurrence.tree).map_or(&[], Vec::as_slice),
         }
     }
 
     /// What the user has edited since the finding was last seen. Nothing, if it was ever seen in just
     /// this content.
-    pub fn edits<'c>(&self, content: &'c ReviewedChange) -> &'c [EditedFile] {
+    pub fn edits<'c>(&self, change: &'c ReviewedChange) -> &'c [EditedFile] {
         let mut latest: &[EditedFile] = &[];
-        for seen in &self.occurrences {
-            latest = self.edits_since(seen, content);
+        for occurrence in &self.occurrences {
+            latest = self.files_edited_since(occurrence, change);
             if latest.is_empty() {
                 break;
             }
@@ -43,64 +43,64 @@ impl Finding {
 
     /// Its own file as it was last seen, if no change of the user's has it and it differs all the same.
     /// The base may have repaired a caller, for instance.
-    fn own_file_before_rebase(&self, content: &ReviewedChange) -> Option<&FileState> {
-        let loaded = &content.loaded;
-        let seen = || self.occurrences.iter().filter_map(|seen| seen.own.as_ref());
-        let is_seen = seen().any(|own| loaded.state(&own.path) == *own);
-        seen()
+    fn own_file_before_rebase(&self, change: &ReviewedChange) -> Option<&FileState> {
+        let loaded = &change.loaded;
+        let versions = || self.occurrences.iter().filter_map(|occurrence| occurrence.own.as_ref());
+        let is_unchanged = versions().any(|own| loaded.state(&own.path) == *own);
+        versions()
             .next_back()
-            .filter(|own| !is_seen && !self.is_in_base && !loaded.is_changed(&own.path))
+            .filter(|own| !is_unchanged && !self.is_in_base && !loaded.is_changed(&own.path))
     }
 
     /// Whether it is the finding's file now, or was when the finding was last seen.
     fn is_own_file(&self, path: &RepoPath) -> bool {
-        let last = self.occurrences.last().and_then(|seen| seen.own.as_ref());
+        let last = self.occurrences.last().and_then(|occurrence| occurrence.own.as_ref());
         self.path() == Some(path) || last.is_some_and(|own| own.path == *path)
     }
 
-    pub fn own_file_changed(&self, content: &ReviewedChange) -> bool {
-        self.own_file_before_rebase(content).is_some()
-            || self.edits(content).iter().any(|file| self.is_own_file(&file.path))
+    pub fn own_file_changed(&self, change: &ReviewedChange) -> bool {
+        self.own_file_before_rebase(change).is_some()
+            || self.edits(change).iter().any(|file| self.is_own_file(&file.path))
     }
 
     /// Whether a ruling on `content` could close it. The same bytes never can: a model that misses a
     /// bug the second time has not repaired it.
-    pub fn may_be_fixed_in(&self, content: &ReviewedChange) -> bool {
+    pub fn may_be_fixed_in(&self, change: &ReviewedChange) -> bool {
         if self.is_on_secret() {
             return false;
         }
         let is_left_alone =
-            self.is_in_base && !self.marked_fixed && !content.rewritten.contains(&self.number);
-        if !self.is_open() || self.awaits_answer() || content.is_history || is_left_alone {
+            self.is_in_base && !self.marked_fixed && !change.rewritten.contains(&self.number);
+        if !self.is_open() || self.awaits_answer() || change.is_history || is_left_alone {
             return false;
         }
-        self.own_file_changed(content) || !self.edits(content).is_empty()
+        self.own_file_changed(change) || !self.edits(change).is_empty()
     }
 
     /// Whether a file of one of its places has been edited since it was last seen.
-    pub fn is_edited_at_its_places(&self, content: &ReviewedChange) -> bool {
+    pub fn is_edited_at_its_places(&self, change: &ReviewedChange) -> bool {
         let own = self.details.files();
-        self.own_file_changed(content)
-            || self.edits(content).iter().any(|file| own.contains(&file.path))
+        self.own_file_changed(change)
+            || self.edits(change).iter().any(|file| own.contains(&file.path))
     }
 
     /// Whether its fix, if `content` holds one, is an edit of its own files and no more.
-    pub fn is_fixed_in_own_files(&self, content: &ReviewedChange) -> bool {
+    pub fn is_fixed_in_own_files(&self, change: &ReviewedChange) -> bool {
         !self.marked_fixed
-            && self.is_edited_at_its_places(content)
-            && self.path().is_some_and(|path| content.loaded.is_changed(path))
+            && self.is_edited_at_its_places(change)
+            && self.path().is_some_and(|path| change.loaded.is_changed(path))
     }
 
     /// Notes that a reviewer has ruled it fixed in `content`, of which these files are `reviewed`.
-    pub fn close(&mut self, content: &ReviewedChange, reviewed: &[FileChange]) {
-        let here = &content.loaded.git_context;
-        let edits = self.edits_of_fix(content);
+    pub fn note_fix(&mut self, change: &ReviewedChange, reviewed: &[FileChange]) {
+        let context = &change.loaded.git_context;
+        let edits = self.edits_of_fix(change);
         let fix =
-            Fix { edits, work: here.work.clone(), content: self.occurrence(content, reviewed) };
+            Fix { edits, work: context.work.clone(), content: self.occurrence(change, reviewed) };
         self.fixes.push(fix);
         // Another branch that has a reviewed commit has yet to get the fix.
         for work in &mut self.open_in {
-            if work.is_on_branch_of(here) || work.is_in_worktree_of(here) {
+            if work.is_on_branch_of(context) || work.is_in_worktree_of(context) {
                 *work = work.commit_alone();
             }
         }
@@ -111,37 +111,37 @@ impl Finding {
     /// Rule 3: the edits of its own files since each sighting, since the fix of one place that drew `holds`
     /// is still half of the whole. If the latest edits lie elsewhere, or the user says that the fix does,
     /// all of those belong to it too.
-    fn edits_of_fix(&self, content: &ReviewedChange) -> Vec<Edit> {
-        let loaded = &content.loaded;
-        let is_elsewhere = self.marked_fixed || !self.is_edited_at_its_places(content);
-        let line = self.lines_in(content).map(|(first, _)| first);
-        let (mut all, mut of_user) = (Vec::new(), Vec::new());
-        for (age, seen) in self.occurrences.iter().rev().enumerate() {
-            let has_landed = seen.has_landed(loaded);
-            for (file, path) in self.files_of_fix(seen, content, is_elsewhere && age == 0) {
+    fn edits_of_fix(&self, change: &ReviewedChange) -> Vec<Edit> {
+        let loaded = &change.loaded;
+        let is_elsewhere = self.marked_fixed || !self.is_edited_at_its_places(change);
+        let line = self.lines_in(change).map(|(first, _)| first);
+        let (mut all, mut by_user) = (Vec::new(), Vec::new());
+        for (age, occurrence) in self.occurrences.iter().rev().enumerate() {
+            let is_merged_into_base = occurrence.is_merged_into_base(loaded);
+            for (file, path) in self.files_of_fix(occurrence, change, is_elsewhere && age == 0) {
                 let [base, now] = loaded.file(path);
                 let then = loaded.text(&file.path, file.then.as_ref());
                 let line = line.filter(|_| self.path() == Some(path));
                 let edits = match then.is_opaque() && !now.is_opaque() {
-                    true => edits_since_pruned(seen, &file.path, [base, now], line),
+                    true => fix_in_pruned_file(occurrence, &file.path, [base, now], line),
                     false => Fix::edits_in([then, now], line),
                 };
                 let rebase = [loaded.text(&file.path, file.base_then.as_ref()), base];
                 for edit in edits {
-                    if has_landed || !edit.is_made(rebase) {
-                        of_user.push(edit.clone());
+                    if is_merged_into_base || !edit.is_made_by(rebase) {
+                        by_user.push(edit.clone());
                     }
                     all.push(edit);
                 }
             }
         }
-        if let Some(FileState { path, version }) = self.own_file_before_rebase(content) {
+        if let Some(FileState { path, version }) = self.own_file_before_rebase(change) {
             let [_, now] = loaded.file(path);
             all.extend(Fix::edits_in([loaded.text(path, version.as_ref()), now], line));
         }
         // What a rebase has brought is the fix only if the user has edited nothing.
         let mut edits = Vec::new();
-        for edit in if of_user.is_empty() { all } else { of_user } {
+        for edit in if by_user.is_empty() { all } else { by_user } {
             if !edits.contains(&edit) {
                 edits.push(edit);
             }
@@ -153,13 +153,13 @@ impl Finding {
     /// with. That is another if the finding's lines have moved to another file.
     fn files_of_fix<'c>(
         &'c self,
-        seen: &FindingOccurrence,
-        content: &'c ReviewedChange,
+        occurrence: &FindingOccurrence,
+        change: &'c ReviewedChange,
         takes_all: bool,
     ) -> Vec<(&'c EditedFile, &'c RepoPath)> {
-        let (edited, own) = (self.edits_since(seen, content), self.details.files());
+        let (edited, own) = (self.files_edited_since(occurrence, change), self.details.files());
         let was_own =
-            |file: &&EditedFile| seen.own.as_ref().is_some_and(|own| own.path == file.path);
+            |file: &&EditedFile| occurrence.own.as_ref().is_some_and(|own| own.path == file.path);
         let main = edited.iter().find(was_own).zip(self.path());
         let others = edited.iter().filter(|file| {
             let is_main = main.is_some_and(|(then, now)| [&then.path, now].contains(&&file.path));
@@ -171,13 +171,13 @@ impl Finding {
 
 /// The fix in a file whose faulty version git has pruned. If edits of the sighting are gone, it is that.
 /// Otherwise all that the change does to the file counts.
-fn edits_since_pruned(
-    seen: &FindingOccurrence,
+fn fix_in_pruned_file(
+    occurrence: &FindingOccurrence,
     path: &RepoPath,
     sides: Sides<'_>,
     line: Option<u32>,
 ) -> Vec<Edit> {
-    let own = seen.edits.iter().filter(|edit| edit.path == *path && !edit.is_replaced());
+    let own = occurrence.edits.iter().filter(|edit| edit.path == *path && !edit.is_replaced());
     let gone = Vec::from_iter(own.map(Edit::undone).filter(|undone| undone.is_kept_in(sides[1])));
     if gone.is_empty() { Fix::edits_in(sides, line) } else { gone }
 }
@@ -185,6 +185,6 @@ fn edits_since_pruned(
 impl Fix {
     /// The edits from a faulty version of a file to the fixed one. `line` is the finding's, if this is its file.
     pub fn edits_in(sides: Sides<'_>, line: Option<u32>) -> Vec<Edit> {
-        FileEdits::new(sides).parts(line, MOST_EDITS)
+        FileEdits::new(sides).fix_parts(line, MOST_EDITS)
     }
 }

@@ -15,9 +15,9 @@ use crate::base::secrets::Fingerprint;
 impl Finding {
     pub fn keys(&self) -> Vec<Line> {
         let fixes = self.fixes.iter().flat_map(|fix| &fix.edits);
-        let edits = self.occurrences.iter().flat_map(|seen| &seen.edits).chain(fixes);
+        let edits = self.occurrences.iter().flat_map(|occurrence| &occurrence.edits).chain(fixes);
         let mut keys = Vec::from_iter(edits.flat_map(Edit::keys));
-        keys.extend(self.occurrences.iter().flat_map(|seen| &seen.quoted));
+        keys.extend(self.occurrences.iter().flat_map(|occurrence| &occurrence.quoted));
         keys.extend(self.paths().map(path_key));
         keys.extend(self.marked_fixed.then(marked_key));
         keys.extend(self.secrets.iter().map(secret_key));
@@ -37,15 +37,15 @@ impl Finding {
 
 impl LoadedChange {
     pub fn keys(&self) -> Vec<Line> {
-        let here = &self.git_context;
-        let mut keys = here.keys();
+        let context = &self.git_context;
+        let mut keys = context.keys();
         for sides @ [old, new] in self.changed_files() {
             keys.extend(FileEdits::new(sides).keys());
             if old.is_opaque() || new.is_opaque() {
                 keys.push(path_key(new.path));
             }
         }
-        keys.extend(here.branch_names().map(|branch| branch_key(branch, false)));
+        keys.extend(context.branch_names().map(|branch| branch_key(branch, false)));
         let added = self.secrets.added.iter().map(|secret| &secret.fingerprint);
         keys.extend(added.chain(&self.secrets.removed).map(secret_key));
         // In order, the ledger reads each of its pages once.
@@ -57,9 +57,9 @@ impl LoadedChange {
     /// The keys of all findings that were seen in commits of this branch. They matter only if that commit
     /// has been amended or rebased since. A staged change needs none of them: it has the branch's commits in
     /// its base, unless they were reset to the base of their review, which `Work::keys` covers.
-    pub fn keys_of_branchs_commits(&self) -> Vec<Line> {
-        let here = &self.git_context;
-        let branches = here.branch_names().filter(|_| !here.commits.is_empty());
+    pub fn keys_of_branch_commits(&self) -> Vec<Line> {
+        let context = &self.git_context;
+        let branches = context.branch_names().filter(|_| !context.commits.is_empty());
         branches.map(|branch| branch_key(branch, true)).collect()
     }
 

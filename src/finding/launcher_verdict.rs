@@ -10,15 +10,15 @@ pub const SCHEMA: &str = include_str!("../../schemas/verdict.json");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LauncherVerdict {
-    pub blocking: Vec<Remark>,
-    pub non_blocking: Vec<Remark>,
+    pub blocking: Vec<LauncherFinding>,
+    pub non_blocking: Vec<LauncherFinding>,
     pub recorded_not_built: Vec<String>,
     pub summary: String,
 }
 
 /// A finding in the reviewer's words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Remark {
+pub struct LauncherFinding {
     #[serde(rename = "where")]
     pub place: String,
     pub claim: String,
@@ -28,48 +28,48 @@ pub struct Remark {
 impl LauncherVerdict {
     /// Checks an answer against the schema. The error is the reason, in the words that callers of
     /// run-review.mts match on.
-    pub fn from_answer(answer: Value) -> Result<Self, String> {
-        Self::check(answer).map_err(|flaw| format!("not a verdict: {flaw}"))
+    pub fn from_answer(reply: Value) -> Result<Self, String> {
+        Self::check(reply).map_err(|flaw| format!("not a verdict: {flaw}"))
     }
 
-    fn check(answer: Value) -> Result<Self, String> {
-        let flaws = flaws(&answer)?;
-        if !flaws.is_empty() {
-            return Err(flaws.join("; "));
+    fn check(reply: Value) -> Result<Self, String> {
+        let problems = schema_problems(&reply)?;
+        if !problems.is_empty() {
+            return Err(problems.join("; "));
         }
-        let verdict: Self = serde_json::from_value(answer).map_err(|error| error.to_string())?;
+        let verdict: Self = serde_json::from_value(reply).map_err(|error| error.to_string())?;
         if verdict.summary.trim().is_empty() {
-            return Err(key_flaw("summary"));
+            return Err(key_problem("summary"));
         }
         Ok(verdict)
     }
 }
 
-fn flaws(answer: &Value) -> Result<Vec<String>, String> {
+fn schema_problems(reply: &Value) -> Result<Vec<String>, String> {
     let schema = serde_json::from_str(SCHEMA).map_err(|error| error.to_string())?;
     let validator = jsonschema::draft7::new(&schema).map_err(|error| error.to_string())?;
-    let mut flaws = Vec::new();
-    for error in validator.iter_errors(answer) {
+    let mut problems = Vec::new();
+    for error in validator.iter_errors(reply) {
         let path = error.instance_path().to_string();
-        let flaw = match (path.split('/').nth(1), error.kind()) {
-            (Some(key), _) => key_flaw(key),
+        let problem = match (path.split('/').nth(1), error.kind()) {
+            (Some(key), _) => key_problem(key),
             (None, ValidationErrorKind::Required { property }) => {
-                key_flaw(property.as_str().unwrap_or_default())
+                key_problem(property.as_str().unwrap_or_default())
             }
             (None, ValidationErrorKind::AdditionalProperties { unexpected }) => {
                 format!("unexpected key(s): {}", text::clip(&unexpected.join(", "), 200))
             }
             (None, _) => "final message is not a JSON object".to_owned(),
         };
-        if !flaws.contains(&flaw) {
-            flaws.push(flaw);
+        if !problems.contains(&problem) {
+            problems.push(problem);
         }
     }
-    flaws.sort_by_key(|flaw| !flaw.starts_with("unexpected"));
-    Ok(flaws)
+    problems.sort_by_key(|problem| !problem.starts_with("unexpected"));
+    Ok(problems)
 }
 
-fn key_flaw(key: &str) -> String {
+fn key_problem(key: &str) -> String {
     match key {
         "summary" => "summary is missing or blank".to_owned(),
         "recorded_not_built" => "recorded_not_built is not an array of strings".to_owned(),
@@ -84,7 +84,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_flaw_is_named() {
+    fn each_problem_is_named() {
         let finding = json!([{"where": "a", "claim": "b", "evidence": "c", "extra": 1}]);
         for (key, value, reason) in [
             ("non_blocking", Value::Null, "non_blocking is not an array"),
@@ -93,10 +93,10 @@ mod tests {
             ("summary", json!(" \n"), "summary is missing or blank"),
             ("recorded_not_built", json!([1]), "recorded_not_built is not an array"),
         ] {
-            let mut answer = json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "s"});
-            assert!(LauncherVerdict::from_answer(answer.clone()).is_ok());
-            answer[key] = value;
-            let error = LauncherVerdict::from_answer(answer).unwrap_err();
+            let mut reply = json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "s"});
+            assert!(LauncherVerdict::from_answer(reply.clone()).is_ok());
+            reply[key] = value;
+            let error = LauncherVerdict::from_answer(reply).unwrap_err();
             assert!(error.starts_with(&format!("not a verdict: {reason}")), "{error}");
         }
     }

@@ -34,7 +34,7 @@ pub struct GitContext {
     /// The change's own commits, and their trees.
     pub commits: HashSet<Oid>,
     /// Reviewed commits that the base has.
-    pub landed: HashSet<Oid>,
+    pub commits_in_base: HashSet<Oid>,
     /// The branches that point at the change's last commit.
     pub branches_at_head: HashSet<String>,
     /// The entries of HEAD's reflog after which HEAD has been at another commit.
@@ -52,19 +52,19 @@ impl LineOfWork {
         Self { head: self.commit().cloned(), tree: self.tree.clone(), ..Self::default() }
     }
 
-    pub fn is_on_branch_of(&self, here: &GitContext) -> bool {
+    pub fn is_on_branch_of(&self, context: &GitContext) -> bool {
         let is_same_birth = self
             .birth
             .as_ref()
-            .zip(here.work.birth.as_ref())
+            .zip(context.work.birth.as_ref())
             .is_none_or(|(own, other)| own == other);
-        is_same_birth && here.branch_names().any(|name| Some(name) == self.branch.as_ref())
+        is_same_birth && context.branch_names().any(|name| Some(name) == self.branch.as_ref())
     }
 
     /// Whether both are uncommitted in one worktree, on the same commit.
-    pub fn is_in_worktree_of(&self, here: &GitContext) -> bool {
+    pub fn is_in_worktree_of(&self, context: &GitContext) -> bool {
         self.worktree.is_some()
-            && (&self.worktree, &self.head) == (&here.work.worktree, &here.work.head)
+            && (&self.worktree, &self.head) == (&context.work.worktree, &context.work.head)
     }
 
     fn reviewed_commit(&self) -> impl Iterator<Item = &Oid> {
@@ -72,27 +72,29 @@ impl LineOfWork {
     }
 
     /// Whether the reviewed commit is one of the change at hand.
-    pub fn is_committed_in(&self, here: &GitContext) -> bool {
-        self.reviewed_commit().any(|id| here.commits.contains(id))
+    pub fn is_committed_in(&self, context: &GitContext) -> bool {
+        self.reviewed_commit().any(|id| context.commits.contains(id))
     }
 
     /// Whether the change at hand goes on with this work.
-    pub fn goes_on_in(&self, here: &GitContext) -> bool {
-        let is_on_branch = self.is_on_branch_of(here);
+    pub fn continues_in(&self, context: &GitContext) -> bool {
+        let is_on_branch = self.is_on_branch_of(context);
         match self.commit() {
-            _ if self.is_committed_in(here) => true,
-            Some(commit) => is_on_branch && !here.landed.contains(commit),
+            _ if self.is_committed_in(context) => true,
+            Some(commit) => is_on_branch && !context.commits_in_base.contains(commit),
             // A push of the commits below a staged edit has nothing of that edit.
-            None if here.work.commit().is_some() => is_on_branch && self.head != here.work.head,
-            None => is_on_branch || self.is_in_worktree_of(here) && !self.has_head_left(here),
+            None if context.work.commit().is_some() => {
+                is_on_branch && self.head != context.work.head
+            }
+            None => is_on_branch || self.is_in_worktree_of(context) && !self.has_head_left(context),
         }
     }
 
     /// Whether HEAD has only come back to its commit, as after `git commit; git switch -c other main`.
     /// Where there is no reflog, the branch still shows that.
-    fn has_head_left(&self, here: &GitContext) -> bool {
-        self.reflog_entry.as_ref().is_some_and(|entry| here.entries_left_behind.contains(entry))
-            || self.branch.as_ref().is_some_and(|name| !here.branches_at_head.contains(name))
+    fn has_head_left(&self, context: &GitContext) -> bool {
+        self.reflog_entry.as_ref().is_some_and(|entry| context.entries_left_behind.contains(entry))
+            || self.branch.as_ref().is_some_and(|name| !context.branches_at_head.contains(name))
     }
 
     /// The keys under which a change that goes on with it finds it, if that has the same base or the

@@ -27,10 +27,10 @@ pub struct Line(u64);
 
 /// FNV-1a.
 fn hash<'a>(bytes: impl Iterator<Item = &'a u8>) -> u64 {
-    bytes.fold(EMPTY_HASH, hash_on)
+    bytes.fold(EMPTY_HASH, hash_byte)
 }
 
-fn hash_on(hash: u64, byte: &u8) -> u64 {
+fn hash_byte(hash: u64, byte: &u8) -> u64 {
     (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3)
 }
 
@@ -70,16 +70,16 @@ impl FileLine {
         let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
         let (mut visible, mut whole, mut length) = (EMPTY_HASH, EMPTY_HASH, 0);
         for byte in bytes {
-            whole = hash_on(whole, byte);
+            whole = hash_byte(whole, byte);
             if !byte.is_ascii_whitespace() {
-                (visible, length) = (hash_on(visible, byte), length + 1);
+                (visible, length) = (hash_byte(visible, byte), length + 1);
             }
         }
         let has_word = bytes.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
         let flag = if has_word { HAS_WORD } else { 0 };
         // The line end tells the two forms of a line with no spaces apart.
         let [line, exact] =
-            [visible, hash_on(whole, &b'\n')].map(|hash| Line(Line::new(hash, length).0 | flag));
+            [visible, hash_byte(whole, &b'\n')].map(|hash| Line(Line::new(hash, length).0 | flag));
         Self { line, exact }
     }
 }
@@ -142,12 +142,12 @@ impl<'a> FileText<'a> {
             .map(|version| Line::new(hash(version.id.as_str().as_bytes().iter()), ID_LENGTH))
     }
 
-    pub fn beside_text(self) -> impl Iterator<Item = Line> {
+    pub fn metadata_lines(self) -> impl Iterator<Item = Line> {
         [self.existence(), self.name(), self.mode(), self.id()].into_iter().flatten()
     }
 
     /// The places at which the text has the line, in order.
-    fn places_of(self, line: Line) -> &'a [(Line, usize)] {
+    fn positions_of(self, line: Line) -> &'a [(Line, usize)] {
         let Some(blob) = self.blob else { return &[] };
         let sorted = blob.sorted.get_or_init(|| {
             let numbered = blob.in_order.iter().zip(0..);
@@ -161,8 +161,8 @@ impl<'a> FileText<'a> {
     }
 
     /// The line's position, if the file has it just once.
-    pub fn only_place_of(self, line: Line) -> Option<usize> {
-        match self.places_of(line) {
+    pub fn only_position_of(self, line: Line) -> Option<usize> {
+        match self.positions_of(line) {
             [(_, position)] => Some(*position),
             _ => None,
         }
@@ -170,9 +170,9 @@ impl<'a> FileText<'a> {
 
     /// How often the file has the line at these positions. What is beside the text is everywhere.
     pub fn count_in(self, line: Line, positions: &Range<usize>) -> usize {
-        let places = self.places_of(line);
+        let places = self.positions_of(line);
         if places.is_empty() && !line.has_word() {
-            return self.beside_text().filter(|own| *own == line).count();
+            return self.metadata_lines().filter(|own| *own == line).count();
         }
         let [start, end] = [positions.start, positions.end]
             .map(|bound| places.partition_point(|(_, at)| *at < bound));

@@ -31,6 +31,10 @@ use crate::base::path::RepoPath;
 use crate::change::track::Topic;
 use crate::change::{FileChange, Oid};
 
+/// The positions in `Sides`.
+const BASE: usize = 0;
+const NEW: usize = 1;
+
 /// How a finding stands in a change. The user's decision on it plays no part.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
@@ -49,13 +53,24 @@ pub struct FindingMatch {
     pub path: Option<RepoPath>,
 }
 
-/// The positions in `Sides`.
-const BASE: usize = 0;
-const CONTENT: usize = 1;
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GateSettings {
+    pub allow_waive: bool,
+    pub fail_on: FailOn,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailOn {
+    #[default]
+    Any,
+    Medium,
+    Blocking,
+}
 
 impl Finding {
     /// `None` if the finding has nothing to do with what is reviewed or gated, which has this topic.
-    pub fn finding_match(&self, loaded: &LoadedChange, topic: &Topic) -> Option<FindingMatch> {
+    pub fn match_to(&self, loaded: &LoadedChange, topic: &Topic) -> Option<FindingMatch> {
         match (&self.topic, topic) {
             (Topic::Change, Topic::Change) => self.match_in_change(loaded),
             // A change may fix what an audit has found. But if it brings that very fault in, its own
@@ -82,29 +97,34 @@ impl Finding {
         if self.is_on_secret() {
             return self.match_secret(loaded);
         }
-        let in_base = self.occurrences.iter().rfind(|seen| seen.is_in(loaded, BASE));
-        let mut own =
-            self.occurrences.iter().rev().filter(|seen| !seen.is_inherited || in_base.is_none());
-        if let Some((seen, file)) = own.find_map(|seen| Some((seen, seen.made_in(loaded)?))) {
-            let path = file.or_else(|| seen.path_in(loaded));
-            let is_fixed = self.fixes.iter().any(|fix| fix.is_in(loaded, CONTENT, path));
+        let in_base = self.occurrences.iter().rfind(|occurrence| occurrence.is_in(loaded, BASE));
+        let mut own = self
+            .occurrences
+            .iter()
+            .rev()
+            .filter(|occurrence| !occurrence.is_inherited || in_base.is_none());
+        if let Some((occurrence, file)) =
+            own.find_map(|occurrence| Some((occurrence, occurrence.made_in(loaded)?)))
+        {
+            let path = file.or_else(|| occurrence.path_in(loaded));
+            let is_fixed = self.fixes.iter().any(|fix| fix.is_in(loaded, NEW, path));
             let presence = if is_fixed { Presence::Fixed } else { Presence::Open };
             return Some(FindingMatch { presence, path: path.cloned() });
         }
 
-        let is_under_way = self.stays_with_its_work(loaded);
+        let is_in_this_work = self.stays_with_line_of_work(loaded);
         let path = in_base.or(self.occurrences.last())?.path_in(loaded);
         let has_fix = |side| self.fixes.iter().any(|fix| fix.is_in(loaded, side, path));
-        let is_ruled_on = self.fixes.iter().any(|fix| fix.work.goes_on_in(&loaded.git_context));
+        let is_ruled_on = self.fixes.iter().any(|fix| fix.work.continues_in(&loaded.git_context));
         let presence = match in_base {
-            _ if is_under_way && !is_ruled_on && !has_fix(CONTENT) => Presence::Open,
-            None if is_ruled_on || is_under_way => Presence::Fixed,
+            _ if is_in_this_work && !is_ruled_on && !has_fix(NEW) => Presence::Open,
+            None if is_ruled_on || is_in_this_work => Presence::Fixed,
             None => return None,
-            Some(_) if has_fix(CONTENT) => Presence::Fixed,
+            Some(_) if has_fix(NEW) => Presence::Fixed,
             // The base is sound, so it is this change that brings the fault back.
-            Some(seen) if has_fix(BASE) && seen.is_in(loaded, CONTENT) => Presence::Open,
+            Some(occurrence) if has_fix(BASE) && occurrence.is_in(loaded, NEW) => Presence::Open,
             Some(_) if has_fix(BASE) => Presence::Fixed,
-            Some(seen) if seen.is_rewritten(loaded) => Presence::RewrittenInBase,
+            Some(occurrence) if occurrence.is_rewritten(loaded) => Presence::RewrittenInBase,
             Some(_) => Presence::InBase,
         };
         Some(FindingMatch { presence, path: path.cloned() })
@@ -112,19 +132,19 @@ impl Finding {
 
     /// Rule 2. No ruling may ever come for a finding that is settled or needs no answer, so such a one
     /// stays only with a change that has the same base, or the reviewed commit.
-    fn stays_with_its_work(&self, loaded: &LoadedChange) -> bool {
-        let here = &loaded.git_context;
-        let is_under_way = |work: &LineOfWork| {
-            let is_same_change = work.base == here.work.base || work.is_committed_in(here);
+    fn stays_with_line_of_work(&self, loaded: &LoadedChange) -> bool {
+        let context = &loaded.git_context;
+        let is_in_this_work = |work: &LineOfWork| {
+            let is_same_change = work.base == context.work.base || work.is_committed_in(context);
             let was_never_committed = work.commit().is_none()
-                && here.work.commit().is_some()
-                && self.occurrences.iter().all(|seen| seen.is_discarded_in(loaded));
-            work.goes_on_in(here)
+                && context.work.commit().is_some()
+                && self.occurrences.iter().all(|occurrence| occurrence.is_discarded_in(loaded));
+            work.continues_in(context)
                 && (is_same_change || self.awaits_ruling() && !was_never_committed)
         };
-        self.open_in.iter().any(is_under_way)
+        self.open_in.iter().any(is_in_this_work)
             && !loaded.changes.is_empty()
-            && !self.occurrences.iter().any(|seen| seen.has_landed(loaded))
+            && !self.occurrences.iter().any(|occurrence| occurrence.is_merged_into_base(loaded))
     }
 
     pub(super) fn awaits_ruling(&self) -> bool {
@@ -139,10 +159,11 @@ impl Finding {
         loaded: &'a LoadedChange,
     ) -> impl Iterator<Item = (&'a Oid, Line)> {
         let occurrences = self.occurrences.iter().filter(|_| !self.is_on_secret());
-        let edits = occurrences.flat_map(|seen| &seen.edits);
-        let moved = edits.filter(|edit| !edit.is_made(loaded.file_of(edit)));
+        let edits = occurrences.flat_map(|occurrence| &occurrence.edits);
+        let moved = edits.filter(|edit| !edit.is_made_by(loaded.file_of(edit)));
         moved.flat_map(move |edit| {
-            let blobs = loaded.other_makers_of(edit).filter_map(|[_, new]| Some(&new.version?.id));
+            let blobs =
+                loaded.other_files_that_make(edit).filter_map(|[_, new]| Some(&new.version?.id));
             blobs.flat_map(|blob| edit.added_lines().map(move |line| (blob, line)))
         })
     }
@@ -165,16 +186,16 @@ impl LoadedChange {
         if own.iter().any(|file| file.version.is_some()) {
             return own;
         }
-        self.changed_files().find(|sides| edit.is_at_home_in(sides[BASE])).unwrap_or(own)
+        self.changed_files().find(|sides| edit.has_surroundings_in(sides[BASE])).unwrap_or(own)
     }
 
     /// The file whose diff makes the edit, by its new path.
-    fn maker_of<'a>(&'a self, edit: &'a Edit) -> Option<&'a RepoPath> {
-        let own = Some(self.file_of(edit)).filter(|sides| edit.is_made(*sides));
-        own.or_else(|| self.other_makers_of(edit).next()).map(|sides| sides[CONTENT].path)
+    fn file_that_makes<'a>(&'a self, edit: &'a Edit) -> Option<&'a RepoPath> {
+        let own = Some(self.file_of(edit)).filter(|sides| edit.is_made_by(*sides));
+        own.or_else(|| self.other_files_that_make(edit).next()).map(|sides| sides[NEW].path)
     }
 
-    fn other_makers_of<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = Sides<'a>> {
+    fn other_files_that_make<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = Sides<'a>> {
         let is_common = |line: Line| {
             self.common_lines.contains(&line) || self.changed_files().any(|[old, _]| old.has(line))
         };
@@ -185,19 +206,20 @@ impl LoadedChange {
 impl FindingOccurrence {
     /// Whether something is true of one of its edits. For a finding about the whole change, it must be
     /// true of most of them.
-    fn has_edits_that(&self, are_so: impl Fn(&Edit) -> bool) -> bool {
+    fn has_edits_that(&self, is_true: impl Fn(&Edit) -> bool) -> bool {
         if !self.is_about_whole_change {
-            return self.edits.iter().any(are_so);
+            return self.edits.iter().any(is_true);
         }
-        let size: usize = self.edits.iter().filter(|edit| are_so(edit)).map(|edit| edit.size).sum();
+        let size: usize =
+            self.edits.iter().filter(|edit| is_true(edit)).map(|edit| edit.size).sum();
         2 * size > self.edits.iter().map(|edit| edit.size).sum()
     }
 
     /// `Some` if the change makes its edit. That holds the file which now has the finding's own lines,
     /// if they are among those made.
     fn made_in<'a>(&'a self, loaded: &'a LoadedChange) -> Option<Option<&'a RepoPath>> {
-        self.has_edits_that(|edit| loaded.maker_of(edit).is_some())
-            .then(|| self.own_edits().find_map(|edit| loaded.maker_of(edit)))
+        self.has_edits_that(|edit| loaded.file_that_makes(edit).is_some())
+            .then(|| self.own_edits().find_map(|edit| loaded.file_that_makes(edit)))
     }
 
     /// Its edits in the file that the finding names.
@@ -208,7 +230,7 @@ impl FindingOccurrence {
     /// Its own file, under the name that the change gives it.
     fn path_in<'a>(&'a self, loaded: &'a LoadedChange) -> Option<&'a RepoPath> {
         let by_name = loaded.file(&self.own.as_ref()?.path);
-        Some(self.own_edits().next().map_or(by_name, |edit| loaded.file_of(edit))[CONTENT].path)
+        Some(self.own_edits().next().map_or(by_name, |edit| loaded.file_of(edit))[NEW].path)
     }
 
     fn is_in(&self, loaded: &LoadedChange, side: usize) -> bool {
@@ -216,10 +238,11 @@ impl FindingOccurrence {
     }
 
     /// Whether the base has all of its edits, or of a whole change most.
-    pub(super) fn has_landed(&self, loaded: &LoadedChange) -> bool {
-        let has_landed = |edit: &Edit| edit.is_replaced() || edit.is_in(loaded.file_of(edit)[BASE]);
+    pub(super) fn is_merged_into_base(&self, loaded: &LoadedChange) -> bool {
+        let is_merged_into_base =
+            |edit: &Edit| edit.is_replaced() || edit.is_in(loaded.file_of(edit)[BASE]);
         self.is_in(loaded, BASE)
-            && (self.is_about_whole_change || self.edits.iter().all(has_landed))
+            && (self.is_about_whole_change || self.edits.iter().all(is_merged_into_base))
     }
 
     /// Whether the change has nothing of the edit, not even rewritten, as after `git reset --hard`. Its
@@ -233,7 +256,7 @@ impl FindingOccurrence {
         let has_moved = |edit: &Edit| {
             loaded
                 .changed_files()
-                .any(|sides| sides[CONTENT].path != &edit.path && edit.is_added_in(sides))
+                .any(|sides| sides[NEW].path != &edit.path && edit.is_added_in(sides))
         };
         self.files.iter().all(is_as_before) && !self.edits.iter().any(has_moved)
     }
@@ -246,7 +269,7 @@ impl FindingOccurrence {
             let [old, new] = loaded.file(&own.path);
             self.quoted.iter().any(|line| new.count(*line) < old.count(*line))
         });
-        loses_quoted_line || !self.is_in(loaded, CONTENT)
+        loses_quoted_line || !self.is_in(loaded, NEW)
     }
 }
 
@@ -261,21 +284,6 @@ impl Fix {
         };
         !self.edits.is_empty() && self.edits.iter().all(is_there)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GateSettings {
-    pub allow_waive: bool,
-    pub fail_on: FailOn,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FailOn {
-    #[default]
-    Any,
-    Medium,
-    Blocking,
 }
 
 impl Default for GateSettings {
@@ -312,10 +320,10 @@ impl GateSettings {
     ///
     /// One that holds nothing up must not add to every prompt. It is asked about when its file is edited
     /// in its own change, and in a later change only when its very lines are.
-    pub fn wants_ruling_on(self, finding: &Finding, content: &ReviewedChange) -> bool {
+    pub fn wants_ruling_on(self, finding: &Finding, change: &ReviewedChange) -> bool {
         let may_have_been_meant = finding.is_in_base
-            || finding.is_edited_at_its_places(content)
-                && (finding.was_seen_on_base_of(content) || finding.is_about_edited_code(content));
-        finding.may_be_fixed_in(content) && (self.is_worth_a_call(finding) || may_have_been_meant)
+            || finding.is_edited_at_its_places(change)
+                && (finding.was_seen_on_base_of(change) || finding.is_about_edited_code(change));
+        finding.may_be_fixed_in(change) && (self.is_worth_a_call(finding) || may_have_been_meant)
     }
 }

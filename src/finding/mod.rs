@@ -33,101 +33,6 @@ use crate::base::secrets::Fingerprint;
 use crate::change::track::Topic;
 use crate::change::{FileChange, FileState, Oid};
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-#[serde(transparent)]
-pub struct FindingId(pub u32);
-
-impl FindingId {
-    pub fn parse(text: &str) -> Option<Self> {
-        let digits = text
-            .strip_prefix(['F', 'f'])
-            .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
-        digits.parse().ok().map(Self)
-    }
-}
-
-impl fmt::Display for FindingId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&format!("F{}", self.0))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Open,
-    Fixed,
-    Rejected,
-    Deferred,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Open => "open",
-            Self::Fixed => "fixed",
-            Self::Rejected => "rejected",
-            Self::Deferred => "deferred",
-        }
-    }
-}
-
-/// The user's last word on a finding.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Settlement {
-    Rejected(String),
-    Deferred(String),
-    /// With the task that will fix it.
-    FollowUp(String),
-}
-
-/// What a round did to a finding.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RoundEffect {
-    New,
-    Repeated,
-    Closed,
-}
-
-/// One entry of a finding's history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HistoryEntry {
-    pub time: Timestamp,
-    #[serde(flatten)]
-    pub event: FindingEvent,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub enum FindingEvent {
-    Raised { reviewer: ReviewerId },
-    RuledHolds { reviewer: ReviewerId, why: String },
-    RuledFixed { reviewer: ReviewerId, why: String },
-    Rejected { why: String },
-    Deferred { why: String },
-    FollowUp { task: String },
-    Answered { answer: String },
-    MarkedFixed,
-    Reopened,
-}
-
-impl From<&UserAnswer> for FindingEvent {
-    fn from(decision: &UserAnswer) -> Self {
-        match decision.clone() {
-            UserAnswer::Fixed => Self::MarkedFixed,
-            UserAnswer::Settle(Settlement::Rejected(why)) => Self::Rejected { why },
-            UserAnswer::Settle(Settlement::Deferred(why)) => Self::Deferred { why },
-            UserAnswer::Settle(Settlement::FollowUp(task)) => Self::FollowUp { task },
-            UserAnswer::Answer(answer) => Self::Answered { answer },
-            UserAnswer::Reopen => Self::Reopened,
-        }
-    }
-}
-
 /// A finding of the repository. The fields that are not stored say how it stands in one content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -197,6 +102,78 @@ pub struct Finding {
     pub is_in_base: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FindingOccurrence {
+    /// `None` if ledger format 1 did not keep it.
+    pub base: Option<Oid>,
+    pub tree: Oid,
+    /// The file that the finding names.
+    pub own: Option<FileState>,
+    /// What the change does at the finding's places, or else in all.
+    pub edits: Vec<Edit>,
+    /// The changes of the files that have those edits.
+    pub files: Vec<FileChange>,
+    /// None of its places has an edit, as when the change breaks a caller that it does not touch.
+    pub is_about_whole_change: bool,
+    /// The lines at its place, if it is about the whole change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quoted: Vec<Line>,
+    /// The base had the fault already, and this change has only rewritten its lines.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inherited: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    /// The fix is there only where all of these are.
+    pub edits: Vec<Edit>,
+    /// The work in which a reviewer ruled the finding fixed.
+    pub work: LineOfWork,
+    /// The finding's place in the content that was ruled on. It becomes a sighting if the user disagrees.
+    pub content: FindingOccurrence,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(transparent)]
+pub struct FindingId(pub u32);
+
+impl FindingId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text
+            .strip_prefix(['F', 'f'])
+            .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
+        digits.parse().ok().map(Self)
+    }
+}
+
+impl fmt::Display for FindingId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("F{}", self.0))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Open,
+    Fixed,
+    Rejected,
+    Deferred,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Fixed => "fixed",
+            Self::Rejected => "rejected",
+            Self::Deferred => "deferred",
+        }
+    }
+}
+
 /// What the user says about a finding.
 #[derive(Clone, Debug)]
 pub enum UserAnswer {
@@ -204,6 +181,60 @@ pub enum UserAnswer {
     Settle(Settlement),
     Answer(String),
     Reopen,
+}
+
+/// The user's last word on a finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Settlement {
+    Rejected(String),
+    Deferred(String),
+    /// With the task that will fix it.
+    FollowUp(String),
+}
+
+/// What a round did to a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RoundEffect {
+    New,
+    Repeated,
+    Closed,
+}
+
+/// One entry of a finding's history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HistoryEntry {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: FindingEvent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum FindingEvent {
+    Raised { reviewer: ReviewerId },
+    RuledHolds { reviewer: ReviewerId, why: String },
+    RuledFixed { reviewer: ReviewerId, why: String },
+    Rejected { why: String },
+    Deferred { why: String },
+    FollowUp { task: String },
+    Answered { answer: String },
+    MarkedFixed,
+    Reopened,
+}
+
+impl From<&UserAnswer> for FindingEvent {
+    fn from(answer: &UserAnswer) -> Self {
+        match answer.clone() {
+            UserAnswer::Fixed => Self::MarkedFixed,
+            UserAnswer::Settle(Settlement::Rejected(why)) => Self::Rejected { why },
+            UserAnswer::Settle(Settlement::Deferred(why)) => Self::Deferred { why },
+            UserAnswer::Settle(Settlement::FollowUp(task)) => Self::FollowUp { task },
+            UserAnswer::Answer(reply) => Self::Answered { answer: reply },
+            UserAnswer::Reopen => Self::Reopened,
+        }
+    }
 }
 
 impl Finding {
@@ -337,9 +368,9 @@ impl Finding {
     }
 
     /// Applies the user's decision. The error says what to do instead.
-    pub fn decide(&mut self, decision: &UserAnswer) -> Result<(), String> {
+    pub fn apply_answer(&mut self, answer: &UserAnswer) -> Result<(), String> {
         let id = self.id;
-        match decision {
+        match answer {
             UserAnswer::Reopen if self.is_on_secret() && self.is_fixed => {
                 return Err(format!(
                     "{id} is about a secret, and reopens by itself when a change adds that secret"
@@ -364,7 +395,7 @@ impl Finding {
             UserAnswer::Answer(_) if !self.details.is_question() => {
                 return Err(format!("{id} is not a question: use --fixed, --reject or --defer"));
             }
-            UserAnswer::Answer(answer) => self.answer = Some(answer.clone()),
+            UserAnswer::Answer(reply) => self.answer = Some(reply.clone()),
             _ if self.is_unanswered_question() => {
                 return Err(format!(
                     "{id} is a question for the owner: record their reply with --answer first"
@@ -414,37 +445,6 @@ pub fn assign_ids(mut findings: Vec<&mut Finding>, branch: &str) {
             Some(_) => {}
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FindingOccurrence {
-    /// `None` if ledger format 1 did not keep it.
-    pub base: Option<Oid>,
-    pub tree: Oid,
-    /// The file that the finding names.
-    pub own: Option<FileState>,
-    /// What the change does at the finding's places, or else in all.
-    pub edits: Vec<Edit>,
-    /// The changes of the files that have those edits.
-    pub files: Vec<FileChange>,
-    /// None of its places has an edit, as when the change breaks a caller that it does not touch.
-    pub is_about_whole_change: bool,
-    /// The lines at its place, if it is about the whole change.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub quoted: Vec<Line>,
-    /// The base had the fault already, and this change has only rewritten its lines.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_inherited: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fix {
-    /// The fix is there only where all of these are.
-    pub edits: Vec<Edit>,
-    /// The work in which a reviewer ruled the finding fixed.
-    pub work: LineOfWork,
-    /// The finding's place in the content that was ruled on. It becomes a sighting if the user disagrees.
-    pub content: FindingOccurrence,
 }
 
 #[cfg(test)]

@@ -13,10 +13,10 @@ const MOST_FILES: usize = 20;
 const MOST_QUOTED: usize = 16;
 
 /// A file, and its first and last line unless all of it is meant.
-pub type FilePlace = (RepoPath, Option<(u32, u32)>);
+type FilePlace = (RepoPath, Option<(u32, u32)>);
 
 /// A change in which a reviewer has seen a finding.
-pub struct SeenChange<'a> {
+pub struct OccurrenceSource<'a> {
     pub base: Option<&'a Oid>,
     pub tree: &'a Oid,
     pub loaded: &'a LoadedChange,
@@ -24,7 +24,7 @@ pub struct SeenChange<'a> {
     pub reviewed: &'a [FileChange],
 }
 
-impl SeenChange<'_> {
+impl OccurrenceSource<'_> {
     /// `place` is the finding's own, and `also_at` has its further ones.
     pub fn occurrence(&self, place: Option<FilePlace>, also_at: &[String]) -> FindingOccurrence {
         let loaded = self.loaded;
@@ -71,64 +71,69 @@ impl SeenChange<'_> {
 impl Finding {
     /// Every path on which it depends.
     pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
-        let seen = self.occurrences.iter().flat_map(|seen| {
-            seen.own.iter().map(|own| &own.path).chain(seen.files.iter().map(|file| &file.path))
+        let reported = self.occurrences.iter().flat_map(|occurrence| {
+            occurrence
+                .own
+                .iter()
+                .map(|own| &own.path)
+                .chain(occurrence.files.iter().map(|file| &file.path))
         });
         let fixed = self.fixes.iter().flat_map(|fix| &fix.edits).map(|edit| &edit.path);
-        self.path().into_iter().chain(seen).chain(fixed)
+        self.path().into_iter().chain(reported).chain(fixed)
     }
 
     /// The finding as it would be seen in `content`, of which these files are `reviewed`.
     pub(super) fn occurrence(
         &self,
-        content: &ReviewedChange,
+        change: &ReviewedChange,
         reviewed: &[FileChange],
     ) -> FindingOccurrence {
-        let ReviewedChange { base, tree, loaded, .. } = content;
-        let place = self.path().map(|path| (path.clone(), self.lines_in(content)));
-        let seen = SeenChange { base: Some(base), tree, loaded, reviewed };
+        let ReviewedChange { base, tree, loaded, .. } = change;
+        let place = self.path().map(|path| (path.clone(), self.lines_in(change)));
+        let source = OccurrenceSource { base: Some(base), tree, loaded, reviewed };
         FindingOccurrence {
             is_inherited: self.is_in_base,
-            ..seen.occurrence(place, &self.details.also_at)
+            ..source.occurrence(place, &self.details.also_at)
         }
     }
 
     /// Notes that a reviewer sees the finding in `content`.
-    pub fn note_occurrence(&mut self, content: &ReviewedChange, reviewed: &[FileChange]) {
+    pub fn note_occurrence(&mut self, change: &ReviewedChange, reviewed: &[FileChange]) {
         self.marked_fixed = false;
-        let occurrence = self.occurrence(content, reviewed);
+        let occurrence = self.occurrence(change, reviewed);
         self.occurrences.retain(|known| *known != occurrence);
         self.occurrences.push(occurrence);
-        self.note_work(&content.loaded);
+        self.note_line_of_work(&change.loaded);
     }
 
     /// Notes that the work on this change has the finding, and so keeps it if its lines are rewritten.
-    pub fn note_work(&mut self, loaded: &LoadedChange) {
-        let here = &loaded.git_context;
+    pub fn note_line_of_work(&mut self, loaded: &LoadedChange) {
+        let context = &loaded.git_context;
         if self.is_in_base {
             // It was committed, so a staged change of that branch no longer goes on with it.
             let uncommitted = self.open_in.iter_mut().filter(|work| work.commit().is_none());
-            for work in uncommitted.filter(|work| work.is_on_branch_of(here)) {
-                (work.head, work.worktree) = (here.work.base.clone(), None);
+            for work in uncommitted.filter(|work| work.is_on_branch_of(context)) {
+                (work.head, work.worktree) = (context.work.base.clone(), None);
             }
         }
         if self.is_fixed || self.is_in_base {
             return;
         }
         // This work has undone a fix, so the earlier ruling no longer speaks for it.
-        for fix in self.fixes.iter_mut().filter(|fix| fix.work.goes_on_in(here)) {
+        for fix in self.fixes.iter_mut().filter(|fix| fix.work.continues_in(context)) {
             fix.work = LineOfWork::default();
         }
         // Uncommitted work has become this one: it was committed, or taken to a new branch.
         let has_become_this = |work: &LineOfWork| {
-            work.is_in_worktree_of(here) || work.commit().is_none() && work.is_on_branch_of(here)
+            work.is_in_worktree_of(context)
+                || work.commit().is_none() && work.is_on_branch_of(context)
         };
-        self.open_in.retain(|work| *work != here.work && !has_become_this(work));
-        self.open_in.push(here.work.clone());
+        self.open_in.retain(|work| *work != context.work && !has_become_this(work));
+        self.open_in.push(context.work.clone());
     }
 
     /// Whether a reviewer has seen it in a change from the base that this content has.
-    pub fn was_seen_on_base_of(&self, content: &ReviewedChange) -> bool {
-        self.occurrences.iter().any(|seen| seen.base.as_ref() == Some(&content.base))
+    pub fn was_seen_on_base_of(&self, change: &ReviewedChange) -> bool {
+        self.occurrences.iter().any(|occurrence| occurrence.base.as_ref() == Some(&change.base))
     }
 }

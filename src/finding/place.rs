@@ -40,35 +40,6 @@ pub struct Location {
     pub grounding: Grounding,
 }
 
-impl Grounding {
-    /// `hunks` are those of the place's file, if it has changed. `line_count` is its length in the reviewed
-    /// tree, if it is there.
-    pub fn of(
-        lines: Option<(u32, u32)>,
-        hunks: Option<&[(u32, u32)]>,
-        line_count: impl FnOnce() -> Option<usize>,
-    ) -> Self {
-        let Some(lines) = lines else {
-            return match hunks {
-                Some(_) => Self::InDiff,
-                None => line_count().map_or(Self::NotFound, |_| Self::InTree),
-            };
-        };
-        if hunks.into_iter().flatten().any(|hunk| overlap(*hunk, lines)) {
-            Self::InDiff
-        } else if line_count().is_some_and(|count| lines.0 as usize <= count) {
-            Self::InTree
-        } else {
-            Self::NotFound
-        }
-    }
-}
-
-/// Whether two ranges of lines, each its first and its last, have one in common.
-pub fn overlap(one: (u32, u32), other: (u32, u32)) -> bool {
-    one.0 <= other.1 && other.0 <= one.1
-}
-
 impl NamedPlace {
     /// Reads what `label` writes: `path:12`, `path:12-15` or a bare path.
     pub fn from_label(label: &str) -> Self {
@@ -102,6 +73,35 @@ impl NamedPlace {
     }
 }
 
+impl Grounding {
+    /// `hunks` are those of the place's file, if it has changed. `line_count` is its length in the reviewed
+    /// tree, if it is there.
+    pub fn of(
+        lines: Option<(u32, u32)>,
+        hunks: Option<&[(u32, u32)]>,
+        line_count: impl FnOnce() -> Option<usize>,
+    ) -> Self {
+        let Some(lines) = lines else {
+            return match hunks {
+                Some(_) => Self::InDiff,
+                None => line_count().map_or(Self::NotFound, |_| Self::InTree),
+            };
+        };
+        if hunks.into_iter().flatten().any(|hunk| overlap(*hunk, lines)) {
+            Self::InDiff
+        } else if line_count().is_some_and(|count| lines.0 as usize <= count) {
+            Self::InTree
+        } else {
+            Self::NotFound
+        }
+    }
+}
+
+/// Whether two ranges of lines, each its first and its last, have one in common.
+pub fn overlap(one: (u32, u32), other: (u32, u32)) -> bool {
+    one.0 <= other.1 && other.0 <= one.1
+}
+
 /// The edits between two versions of a file: for each, the numbers of the lines that it replaces and of
 /// those that it puts there.
 pub struct LineMap(Vec<(Range<u32>, Range<u32>)>);
@@ -111,18 +111,6 @@ pub struct CurrentLines {
     /// The first and the last line now. If they were rewritten, the lines that took their place.
     pub lines: (u32, u32),
     pub is_edited: bool,
-}
-
-impl CurrentLines {
-    /// Where a finding with these lines is in a file that has changed. If the two versions could not be
-    /// compared, it counts as edited.
-    pub fn of(lines: Option<(u32, u32)>, map: Option<&LineMap>) -> Self {
-        match (lines, map) {
-            (Some(lines), Some(map)) => map.follow(lines),
-            (None, Some(map)) => Self { lines: (1, 1), is_edited: !map.0.is_empty() },
-            (lines, None) => Self { lines: lines.unwrap_or((1, 1)), is_edited: true },
-        }
-    }
 }
 
 impl LineMap {
@@ -166,6 +154,18 @@ impl LineMap {
         }
         let moved = u32::try_from(moved).unwrap_or(u32::MAX);
         (moved, moved)
+    }
+}
+
+impl CurrentLines {
+    /// Where a finding with these lines is in a file that has changed. If the two versions could not be
+    /// compared, it counts as edited.
+    pub fn of(lines: Option<(u32, u32)>, map: Option<&LineMap>) -> Self {
+        match (lines, map) {
+            (Some(lines), Some(map)) => map.follow(lines),
+            (None, Some(map)) => Self { lines: (1, 1), is_edited: !map.0.is_empty() },
+            (lines, None) => Self { lines: lines.unwrap_or((1, 1)), is_edited: true },
+        }
     }
 }
 

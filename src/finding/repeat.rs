@@ -14,91 +14,90 @@ pub fn repeated_findings(
     all_details: &[FindingDetails],
     known: &[Finding],
     can_be_repeated: impl Fn(&Finding) -> bool,
-    content: &ReviewedChange,
+    change: &ReviewedChange,
 ) -> Vec<Option<usize>> {
-    let position = |said: &FindingDetails| {
-        known
-            .iter()
-            .position(|finding| finding.is_repeated_by(said, content) && can_be_repeated(finding))
+    let position = |reported: &FindingDetails| {
+        known.iter().position(|finding| {
+            finding.is_repeated_by(reported, change) && can_be_repeated(finding)
+        })
     };
     all_details.iter().map(position).collect()
 }
 
 impl Finding {
-    pub fn is_repeated_by(&self, said: &FindingDetails, content: &ReviewedChange) -> bool {
+    pub fn is_repeated_by(&self, reported: &FindingDetails, change: &ReviewedChange) -> bool {
         let own = &self.details;
-        if self.is_fixed || own.claim != said.claim || own.path != said.path {
+        if self.is_fixed || own.claim != reported.claim || own.path != reported.path {
             return false;
         }
         if !self.is_settled() {
-            return self.is_at(said, content);
+            return self.is_at(reported, change);
         }
         // The user has decided on that code, those places and that rank. A deferred nit that comes back
         // as a blocker needs a new answer.
-        !self.is_about_edited_code(content)
-            && self.lines_in(content).map(|(first, _)| first) == said.line
-            && said.severity >= own.severity
-            && said.also_at.iter().all(|place| own.also_at.contains(place))
+        !self.is_about_edited_code(change)
+            && self.lines_in(change).map(|(first, _)| first) == reported.line
+            && reported.severity >= own.severity
+            && reported.also_at.iter().all(|place| own.also_at.contains(place))
     }
 
     /// Whether the statement is about one of its lines, or both are about the same whole file.
-    pub fn is_at(&self, said: &FindingDetails, content: &ReviewedChange) -> bool {
-        let are_lines_shared = match (self.lines_in(content), said.lines()) {
+    pub fn is_at(&self, reported: &FindingDetails, change: &ReviewedChange) -> bool {
+        let are_lines_shared = match (self.lines_in(change), reported.lines()) {
             (Some(own), Some(other)) => overlap(own, other),
             (own, other) => own == other,
         };
-        self.details.path == said.path && are_lines_shared
+        self.details.path == reported.path && are_lines_shared
     }
 
     /// Its first and its last line in this content.
-    pub fn lines_in(&self, content: &ReviewedChange) -> Option<(u32, u32)> {
+    pub fn lines_in(&self, change: &ReviewedChange) -> Option<(u32, u32)> {
         let stated = self.details.lines()?;
-        Some(self.moved_lines(content).map_or(stated, |current_lines| current_lines.lines))
+        Some(self.moved_lines(change).map_or(stated, |current_lines| current_lines.lines))
     }
 
     /// `None` if its file is the one of which it was last stated.
-    fn moved_lines<'c>(&self, content: &'c ReviewedChange) -> Option<&'c CurrentLines> {
-        let now = content.loaded.files.get(self.path()?).map(|version| &version.id);
+    fn moved_lines<'c>(&self, change: &'c ReviewedChange) -> Option<&'c CurrentLines> {
+        let now = change.loaded.files.get(self.path()?).map(|version| &version.id);
         if now == self.stated_in.as_ref() {
             None
         } else {
-            content.current_lines_of_findings.get(&self.number)
+            change.current_lines_of_findings.get(&self.number)
         }
     }
 
-    pub fn is_about_edited_code(&self, content: &ReviewedChange) -> bool {
-        self.moved_lines(content).is_some_and(|current_lines| current_lines.is_edited)
+    pub fn is_about_edited_code(&self, change: &ReviewedChange) -> bool {
+        self.moved_lines(change).is_some_and(|current_lines| current_lines.is_edited)
     }
 
     /// Makes its lines those that it has in this content.
-    pub fn move_into(&mut self, content: &ReviewedChange) {
-        if let Some(lines) = self.lines_in(content).filter(|_| self.moved_lines(content).is_some())
-        {
+    pub fn move_into(&mut self, change: &ReviewedChange) {
+        if let Some(lines) = self.lines_in(change).filter(|_| self.moved_lines(change).is_some()) {
             self.details.move_to(lines);
         }
-        self.note_blob(content);
+        self.note_blob(change);
     }
 
     /// Takes the reviewer's new evidence and lines, any further places, and the worse of the two ranks.
     /// A settled finding keeps what the user decided on.
-    pub fn restate(&mut self, mut said: FindingDetails, content: &ReviewedChange) {
+    pub fn restate(&mut self, mut reported: FindingDetails, change: &ReviewedChange) {
         if self.is_settled() {
-            self.repeated_as = Some(said.claim);
+            self.repeated_as = Some(reported.claim);
             return;
         }
         let own = &self.details;
-        said.also_at.retain(|place| !own.also_at.contains(place));
-        said.also_at.splice(..0, own.also_at.iter().cloned());
-        said.reproduction = said.reproduction.or_else(|| own.reproduction.clone());
-        let worse = if own.harm() < said.harm() { own } else { &said };
+        reported.also_at.retain(|place| !own.also_at.contains(place));
+        reported.also_at.splice(..0, own.also_at.iter().cloned());
+        reported.reproduction = reported.reproduction.or_else(|| own.reproduction.clone());
+        let worse = if own.harm() < reported.harm() { own } else { &reported };
         let (severity, impact, kind) = (worse.severity, worse.impact, worse.kind);
         self.details =
-            FindingDetails { severity, impact, kind, reviewer: own.reviewer.clone(), ..said };
-        self.note_blob(content);
+            FindingDetails { severity, impact, kind, reviewer: own.reviewer.clone(), ..reported };
+        self.note_blob(change);
     }
 
-    fn note_blob(&mut self, content: &ReviewedChange) {
-        if let Some(version) = self.path().and_then(|path| content.loaded.files.get(path)) {
+    fn note_blob(&mut self, change: &ReviewedChange) {
+        if let Some(version) = self.path().and_then(|path| change.loaded.files.get(path)) {
             self.stated_in = Some(version.id.clone());
         }
     }

@@ -70,7 +70,7 @@ impl Finding {
             // A commit that has skipped the gate has fixed nothing.
             Presence::InBase
         } else if self.secrets.iter().any(|own| loaded.secrets.removed.contains(own))
-            || works.any(|work| work.goes_on_in(&loaded.git_context))
+            || works.any(|work| work.continues_in(&loaded.git_context))
         {
             Presence::Fixed
         } else {
@@ -80,8 +80,8 @@ impl Finding {
     }
 
     /// Stores how the finding stands in the content under review: where its secret is now, or that it is gone.
-    pub fn follow_secret(&mut self, content: &ReviewedChange, now: Timestamp) {
-        let mut places = self.added_in(&content.loaded);
+    pub fn follow_secret(&mut self, change: &ReviewedChange, now: Timestamp) {
+        let mut places = self.added_in(&change.loaded);
         let first = places.next();
         let further = places.take(MOST_FURTHER_PLACES);
         let further = further.map(|secret| format!("{}:{}", secret.path, secret.lines.0)).collect();
@@ -90,16 +90,16 @@ impl Finding {
             self.details.move_to_file(&first.path);
             self.details.move_to(first.lines);
             self.details.also_at = further;
-            self.stated_in = content.loaded.files.get(&first.path).map(|file| file.id.clone());
+            self.stated_in = change.loaded.files.get(&first.path).map(|file| file.id.clone());
             let is_new = self.occurrences.is_empty();
             if is_new || !std::mem::take(&mut self.fixes).is_empty() {
-                self.note_occurrence(content, &[]);
+                self.note_occurrence(change, &[]);
                 self.round_effect =
                     Some(if is_new { RoundEffect::New } else { RoundEffect::Repeated });
                 self.log(FindingEvent::Raised { reviewer }, now);
             }
-        } else if self.is_fixed && self.fixes.is_empty() && !content.is_history {
-            self.close(content, &[]);
+        } else if self.is_fixed && self.fixes.is_empty() && !change.is_history {
+            self.note_fix(change, &[]);
             self.round_effect = Some(RoundEffect::Closed);
             let why = "the change no longer adds this secret".to_owned();
             self.log(FindingEvent::RuledFixed { reviewer, why }, now);

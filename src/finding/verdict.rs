@@ -69,16 +69,16 @@ pub fn ruling_on(rulings: &[Ruling], id: FindingId) -> Option<&Ruling> {
 
 impl ReviewVerdict {
     /// The error says what is wrong with the answer.
-    pub fn parse(answer: Value) -> Result<Self, String> {
-        if !answer.is_object() {
+    pub fn parse(reply: Value) -> Result<Self, String> {
+        if !reply.is_object() {
             return Err("not a verdict: final message is not a JSON object".to_owned());
         }
-        let answer: Self = serde_json::from_value(answer)
+        let verdict: Self = serde_json::from_value(reply)
             .map_err(|error| format!("not a verdict: {}", text::clip(&error.to_string(), 300)))?;
-        if answer.summary.trim().is_empty() {
+        if verdict.summary.trim().is_empty() {
             return Err("not a verdict: summary is missing or blank".to_owned());
         }
-        Ok(answer)
+        Ok(verdict)
     }
 }
 
@@ -124,20 +124,21 @@ mod tests {
     #[test]
     fn what_the_schema_takes_is_read_and_a_contradiction_fixes_nothing() {
         assert!(jsonschema::draft7::is_valid(&serde_json::from_str(SCHEMA).unwrap(), &good()));
-        let answer = ReviewVerdict::parse(good()).unwrap();
-        assert_eq!(answer.findings[0].place.label(), "a.py:1-2");
-        let is_fixed = |number| ruling_on(&answer.rulings, FindingId(number)).map(Ruling::is_fixed);
+        let verdict = ReviewVerdict::parse(good()).unwrap();
+        assert_eq!(verdict.findings[0].place.label(), "a.py:1-2");
+        let is_fixed =
+            |number| ruling_on(&verdict.rulings, FindingId(number)).map(Ruling::is_fixed);
         assert_eq!([1, 2, 3].map(is_fixed), [Some(true), Some(false), None]);
     }
 
     #[test]
-    fn an_answer_that_could_hide_a_finding_is_refused() {
+    fn a_verdict_that_could_hide_a_finding_is_refused() {
         let with = |pointer: &str, value: Value| {
-            let mut answer = good();
-            *answer.pointer_mut(pointer).unwrap() = value;
-            answer
+            let mut reply = good();
+            *reply.pointer_mut(pointer).unwrap() = value;
+            reply
         };
-        for (answer, flaw) in [
+        for (reply, reason) in [
             (with("/findings", Value::Null), "expected a sequence"),
             (with("/findings/0/impact", json!("critical")), "unknown variant `critical`"),
             (with("/rulings/0/ruling", json!("partly")), "unknown variant `partly`"),
@@ -145,8 +146,8 @@ mod tests {
             (json!({"findings": [], "blocking": ["a bug"], "summary": "s"}), "field `blocking`"),
             (json!([[], [], [], "s"]), "not a JSON object"),
         ] {
-            let error = ReviewVerdict::parse(answer).err().unwrap();
-            assert!(error.contains(flaw), "{error}");
+            let error = ReviewVerdict::parse(reply).err().unwrap();
+            assert!(error.contains(reason), "{error}");
         }
     }
 }

@@ -39,13 +39,13 @@ impl BranchLedger {
     pub fn state(&self) -> State {
         let Some(run) = &self.run else { return State::NoReview };
         match &run.ending {
-            Some(RunEnding::Completed) => self.state_of_content(run),
+            Some(RunEnding::Completed) => self.state_of_change(run),
             // The user may since have answered or waived all that the refused round was for.
-            Some(RunEnding::RoundLimit) if self.state_of_content(run) == State::Converged => {
+            Some(RunEnding::RoundLimit) if self.state_of_change(run) == State::Converged => {
                 State::Converged
             }
             Some(RunEnding::RoundLimit) => State::RoundLimit,
-            Some(RunEnding::StillFails) => match self.state_of_content(run) {
+            Some(RunEnding::StillFails) => match self.state_of_change(run) {
                 // The new content has no readings, though nothing went wrong.
                 State::Failed if self.is_held_up() => State::FindingsOpen,
                 State::Failed => State::FilesUnread,
@@ -55,15 +55,15 @@ impl BranchLedger {
         }
     }
 
-    fn state_of_content(&self, run: &StoredReview) -> State {
-        let records = self.records();
+    fn state_of_change(&self, run: &StoredReview) -> State {
+        let results = self.records();
         let mut has_unread_files = false;
         for file in run.files() {
-            let Some(record) = records.get(file) else { return State::Failed };
-            if record.awaits_cross_check {
+            let Some(result) = results.get(file) else { return State::Failed };
+            if result.awaits_cross_check {
                 return State::Failed;
             }
-            has_unread_files |= record.reading == FileStatus::Unread;
+            has_unread_files |= result.reading == FileStatus::Unread;
         }
         let has_open_findings = self.is_held_up();
         if self.findings.iter().any(Finding::awaits_answer) {
@@ -86,13 +86,13 @@ impl BranchLedger {
 
     /// Makes passes of the run's files if it has converged. It runs after every change to the
     /// ledger, and nothing else makes a pass of a reading.
-    pub fn settle(&mut self) {
+    pub fn grant_passes(&mut self) {
         let Some(run) = &self.run else { return };
         if self.state() == State::Converged {
             let current: HashSet<&FileChange> = run.files().collect();
-            for record in self.files.iter_mut().filter(|record| current.contains(&record.change)) {
+            for result in self.files.iter_mut().filter(|result| current.contains(&result.change)) {
                 // A member of a panel may have left a file to the others.
-                record.passed = record.reading != FileStatus::Unread;
+                result.passed = result.reading != FileStatus::Unread;
             }
             self.branch.rounds.converged = true;
             self.branch.open_branch = None;

@@ -24,7 +24,7 @@ impl BranchLedger {
     pub fn decide(
         &mut self,
         chosen: &Chosen,
-        decision: &UserAnswer,
+        answer: &UserAnswer,
         matched: &HashMap<FindingId, FindingMatch>,
         now: Timestamp,
     ) -> Result<Vec<Finding>, String> {
@@ -44,8 +44,8 @@ impl BranchLedger {
             finding.is_fixed &= matched
                 .get(&finding.number)
                 .is_none_or(|finding_match| finding_match.presence == Presence::Fixed);
-            finding.decide(decision)?;
-            finding.log(decision.into(), now);
+            finding.apply_answer(answer)?;
+            finding.log(answer.into(), now);
         }
         Ok(findings.into_iter().map(|finding| finding.clone()).collect())
     }
@@ -57,18 +57,18 @@ impl BranchLedger {
             return;
         }
         for member in run.members() {
-            let mut record =
+            let mut result =
                 FileResult { is_derived: true, member: member.cloned(), ..waiver.clone() };
             match self.files.iter_mut().find(|known| known.is_for(&waiver.change, member)) {
                 Some(known)
                     if matches!(known.reading, FileStatus::Unread | FileStatus::Waived(_)) =>
                 {
-                    (record.section, record.review) = (known.section.clone(), known.review);
-                    record.awaits_cross_check = known.awaits_cross_check;
-                    *known = record;
+                    (result.section, result.review) = (known.section.clone(), known.review);
+                    result.awaits_cross_check = known.awaits_cross_check;
+                    *known = result;
                 }
                 Some(_) => {}
-                None => self.files.push(record),
+                None => self.files.push(result),
             }
         }
     }

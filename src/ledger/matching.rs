@@ -43,17 +43,17 @@ impl FindingMatcher<'_> {
         {
             return Ok(MatchedFindings::default());
         }
-        let mut loaded = self.loaded()?;
+        let mut loaded = self.load_change()?;
         if !self.store.findings_under(&[key_of_all_secrets()])?.is_empty() {
             loaded.secrets = self.secrets()?;
         }
         let listed = self.store.findings_under(&loaded.keys())?;
-        self.finding_match(listed, &mut loaded)
+        self.match_listed(listed, &mut loaded)
     }
 
     /// As `run`, with the base's other findings in the changed files, and with what was read of the change.
     pub fn for_review(&self) -> Result<(MatchedFindings, LoadedChange)> {
-        let (secrets, loaded) = both(|| self.secrets(), || self.loaded());
+        let (secrets, loaded) = both(|| self.secrets(), || self.load_change());
         let mut loaded = loaded?;
         loaded.secrets = secrets?;
         let mut listed = Vec::new();
@@ -61,10 +61,10 @@ impl FindingMatcher<'_> {
             let keys = loaded.keys().into_iter().chain(loaded.keys_for_review());
             listed = self.store.findings_under(&Vec::from_iter(keys))?;
         }
-        Ok((self.finding_match(listed, &mut loaded)?, loaded))
+        Ok((self.match_listed(listed, &mut loaded)?, loaded))
     }
 
-    fn finding_match(
+    fn match_listed(
         &self,
         mut listed: Vec<FindingId>,
         loaded: &mut LoadedChange,
@@ -79,7 +79,7 @@ impl FindingMatcher<'_> {
         self.add_work_of(&candidates, &mut loaded.git_context)?;
         let mut matched = MatchedFindings::default();
         for mut finding in candidates {
-            if let Some(finding_match) = finding.finding_match(loaded, &store.track.topic) {
+            if let Some(finding_match) = finding.match_to(loaded, &store.track.topic) {
                 finding.follow(&finding_match);
                 matched.finding_matches.insert(finding.number, finding_match);
                 matched.findings.push(finding);
@@ -92,24 +92,27 @@ impl FindingMatcher<'_> {
     /// The findings that were seen in commits of this branch which its base lacks. `main` has hundreds of
     /// others, so those are not read.
     fn of_rewritten_commits(&self, loaded: &LoadedChange) -> Result<Vec<FindingId>> {
-        let mut listed = self.store.work_under(&loaded.keys_of_branchs_commits())?;
-        let landed =
-            self.landed(listed.iter().flat_map(|(_, works)| works), &loaded.git_context)?;
+        let mut listed = self.store.lines_of_work_under(&loaded.keys_of_branch_commits())?;
+        let commits_in_base =
+            self.commits_in_base(listed.iter().flat_map(|(_, works)| works), &loaded.git_context)?;
         listed.retain(|(_, works)| {
-            works.iter().filter_map(LineOfWork::commit).any(|commit| !landed.contains(commit))
+            works
+                .iter()
+                .filter_map(LineOfWork::commit)
+                .any(|commit| !commits_in_base.contains(commit))
         });
         Ok(listed.into_iter().map(|(number, _)| number).collect())
     }
 
     /// The reviewed commits that the base has.
-    fn landed<'w>(
+    fn commits_in_base<'w>(
         &self,
         works: impl Iterator<Item = &'w LineOfWork>,
-        here: &GitContext,
+        context: &GitContext,
     ) -> Result<HashSet<Oid>> {
         let base = self.checked.base()?;
         let commits =
-            works.filter_map(LineOfWork::commit).filter(|commit| !here.commits.contains(commit));
+            works.filter_map(LineOfWork::commit).filter(|commit| !context.commits.contains(commit));
         let commits = Vec::from_iter(BTreeSet::from_iter(commits).into_iter().cloned());
         self.checked.repo.commits_in(base, &commits)
     }
@@ -132,9 +135,9 @@ impl FindingMatcher<'_> {
     }
 
     /// The change with the lines of its files, and its work.
-    fn loaded(&self) -> Result<LoadedChange> {
+    fn load_change(&self) -> Result<LoadedChange> {
         // Both sides wait for git, so they run at the same time.
-        let (git_context, loaded) = both(|| self.git_context(), || with_lines(self.checked));
+        let (git_context, loaded) = both(|| self.git_context(), || load_with_lines(self.checked));
         let mut loaded = loaded?;
         loaded.git_context = git_context?;
         Ok(loaded)
@@ -150,20 +153,20 @@ impl FindingMatcher<'_> {
             worktree: is_uncommitted.then(|| repo.worktree_head(&repo.git_dir)),
             ..LineOfWork::default()
         };
-        let mut here = GitContext { work, ..GitContext::default() };
+        let mut context = GitContext { work, ..GitContext::default() };
         // An earlier commit does not go on with what the branch has done since.
         let is_earlier = checked.source == Source::Commit
             && repo.commit(store.tip_name())?.as_ref() != Some(head);
         if store.branch.starts_with("refs/") && !is_earlier {
-            here.work.branch = Some(store.branch.clone());
+            context.work.branch = Some(store.branch.clone());
             if repo.may_be_renamed(&store.branch) {
-                here.former_names.clone_from(&store.origin()?.former_names);
+                context.former_names.clone_from(&store.origin()?.former_names);
             }
         }
         if checked.has_commits() {
-            here.commits = repo.commits_beyond(base, std::slice::from_ref(head))?;
+            context.commits = repo.commits_beyond(base, std::slice::from_ref(head))?;
         }
-        Ok(here)
+        Ok(context)
     }
 
     /// Reads the unchanged files on which the findings depend.
@@ -213,27 +216,28 @@ impl FindingMatcher<'_> {
     }
 
     /// Asks what has become of the commits and the branches on which the findings were seen.
-    fn add_work_of(&self, findings: &[Finding], here: &mut GitContext) -> Result<()> {
+    fn add_work_of(&self, findings: &[Finding], context: &mut GitContext) -> Result<()> {
         let checked = self.checked;
         if findings.is_empty() {
             return Ok(());
         }
-        here.work.birth = self.store.birth()?;
+        context.work.birth = self.store.birth()?;
         let works = || {
             findings.iter().flat_map(|finding| {
                 finding.open_in.iter().chain(finding.fixes.iter().map(|fix| &fix.work))
             })
         };
-        here.landed = self.landed(works().filter(|work| work.is_on_branch_of(here)), here)?;
-        if works().any(|work| work.is_in_worktree_of(here) && !work.is_on_branch_of(here)) {
-            here.branches_at_head = checked.repo.branches_at(checked.tip()?)?;
-            here.entries_left_behind = checked.repo.entries_left_behind()?;
+        context.commits_in_base =
+            self.commits_in_base(works().filter(|work| work.is_on_branch_of(context)), context)?;
+        if works().any(|work| work.is_in_worktree_of(context) && !work.is_on_branch_of(context)) {
+            context.branches_at_head = checked.repo.branches_at(checked.tip()?)?;
+            context.entries_left_behind = checked.repo.entries_left_behind()?;
         }
         Ok(())
     }
 }
 
-fn with_lines(checked: &CheckedChange<'_>) -> Result<LoadedChange> {
+fn load_with_lines(checked: &CheckedChange<'_>) -> Result<LoadedChange> {
     let changes = &checked.changes;
     let may_rename = changes.iter().any(|change| change.new.is_none())
         && changes.iter().any(|change| change.old.is_none());

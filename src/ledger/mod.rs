@@ -143,6 +143,17 @@ impl FileStatus {
     }
 }
 
+/// The bytes of one file's diff that calls with a verdict have had, so that none is paid for twice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartsRead {
+    /// A digest of the diff. Another version of git may give another for the same content.
+    diff: String,
+    length: usize,
+    spans: Vec<Range<usize>>,
+    /// The file's reading once no part is missing.
+    outcome: FileStatus,
+}
+
 /// One call of a reviewer that gave a verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredVerdict {
@@ -310,18 +321,18 @@ impl StoredReview {
 
     /// How far a record is from letting its file pass. A file that one member must not read is left
     /// to the others.
-    fn weakness(&self, record: &FileResult) -> (bool, u8) {
+    fn weakness(&self, result: &FileResult) -> (bool, u8) {
         let is_denied = |denied: &DeniedFile| {
-            denied.path == record.change.path && record.member.as_ref() == Some(&denied.reviewer)
+            denied.path == result.change.path && result.member.as_ref() == Some(&denied.reviewer)
         };
-        let reading = match record.reading {
+        let rank = match result.reading {
             FileStatus::Unread if self.denied.iter().any(is_denied) => 0,
             FileStatus::Read => 1,
             FileStatus::Skipped(_) => 2,
             FileStatus::Waived(_) => 3,
             FileStatus::Unread => 4,
         };
-        (record.awaits_cross_check, reading)
+        (result.awaits_cross_check, rank)
     }
 }
 
@@ -333,9 +344,9 @@ impl BranchLedger {
         let mut weakest = members.next().unwrap_or_default();
         for others in members {
             weakest.retain(|change, _| others.contains_key(change));
-            for (change, record) in &mut weakest {
-                if run.weakness(others[change]) > run.weakness(record) {
-                    *record = others[change];
+            for (change, result) in &mut weakest {
+                if run.weakness(others[change]) > run.weakness(result) {
+                    *result = others[change];
                 }
             }
         }
@@ -344,12 +355,12 @@ impl BranchLedger {
 
     /// The records of one member of a panel, or with `None` of a run that has no panel.
     pub fn records_of(&self, member: Option<&ReviewerId>) -> HashMap<&FileChange, &FileResult> {
-        let own = self.files.iter().filter(|record| record.member.as_ref() == member);
-        own.map(|record| (&record.change, record)).collect()
+        let own = self.files.iter().filter(|result| result.member.as_ref() == member);
+        own.map(|result| (&result.change, result)).collect()
     }
 
     pub fn review(&self, number: u32) -> Option<&StoredVerdict> {
-        self.reviews.iter().find(|review| review.number == number)
+        self.reviews.iter().find(|verdict| verdict.number == number)
     }
 
     pub fn open_findings(&self) -> impl Iterator<Item = &Finding> {
@@ -363,8 +374,8 @@ impl BranchLedger {
 
     /// The open findings that keep the change from converging.
     pub fn holding_up(&self) -> impl Iterator<Item = FindingId> {
-        let policy = self.policy();
-        let findings = self.findings.iter().filter(move |finding| policy.is_held_up_by(finding));
+        let settings = self.policy();
+        let findings = self.findings.iter().filter(move |finding| settings.is_held_up_by(finding));
         findings.map(|finding| finding.number)
     }
 
@@ -384,8 +395,8 @@ impl BranchLedger {
     /// committed does not shape the next.
     pub fn sections_by_path(&self, target: &Target) -> HashMap<RepoPath, String> {
         let mut sections = HashMap::new();
-        for record in self.files.iter().filter(|record| !record.passed) {
-            sections.insert(record.change.path.clone(), record.section.clone());
+        for result in self.files.iter().filter(|result| !result.passed) {
+            sections.insert(result.change.path.clone(), result.section.clone());
         }
         if let Some(run) = &self.run
             && (!self.branch.rounds.converged || run.target.base == target.base)
@@ -396,17 +407,6 @@ impl BranchLedger {
         }
         sections
     }
-}
-
-/// The bytes of one file's diff that calls with a verdict have had, so that none is paid for twice.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PartsRead {
-    /// A digest of the diff. Another version of git may give another for the same content.
-    diff: String,
-    length: usize,
-    spans: Vec<Range<usize>>,
-    /// The file's reading once no part is missing.
-    outcome: FileStatus,
 }
 
 impl PartsRead {

@@ -83,11 +83,11 @@ pub struct PanelCover {
 /// `anyones` too: if no member may work in the project, it takes a reviewer from outside the panel.
 pub fn cover(
     changes: &[FileChange],
-    anyones: &Chains,
+    by_anyone: &Chains,
     members: &[(ReviewerId, Chains)],
 ) -> PanelCover {
     let (mut chains, mut partly_passed) = (Chains::new(), HashSet::new());
-    for (change, chain) in anyones {
+    for (change, chain) in by_anyone {
         let own: Option<Vec<_>> = members.iter().map(|(_, chains)| chains.get(change)).collect();
         let Some(mut all) = own else {
             partly_passed.insert(change.path.clone());
@@ -100,9 +100,9 @@ pub fn cover(
         let links = all.into_iter().flatten().filter(|link| !link.is_denial());
         chains.insert(change.clone(), links.cloned().collect());
     }
-    let files_where = |holds: &dyn Fn(&FileChange, &Chains) -> bool| {
+    let files_where = |is_listed: &dyn Fn(&FileChange, &Chains) -> bool| {
         let of_member = |(member, own): &(ReviewerId, Chains)| {
-            let changes = changes.iter().filter(|change| holds(change, own));
+            let changes = changes.iter().filter(|change| is_listed(change, own));
             let files = Vec::from_iter(changes.map(|change| change.path.clone()));
             (!files.is_empty()).then(|| MemberFiles { reviewer: member.clone(), files })
         };

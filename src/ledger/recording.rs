@@ -41,23 +41,33 @@ pub struct SectionReview {
     pub awaits_cross_check: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    /// Find every defect.
+    FirstRound,
+    /// Rule on the fixes, and check what they may have broken.
+    LaterRound,
+}
+
 impl BranchLedger {
-    pub fn record(&mut self, mut call: SectionReview, content: &ReviewedChange, now: Timestamp) {
+    pub fn record(&mut self, mut call: SectionReview, change: &ReviewedChange, now: Timestamp) {
         let mut reviewed = Vec::from_iter(self.run.iter().flat_map(StoredReview::files).cloned());
         // A lock file would outweigh the rest of a change.
         if !reviewed.iter().all(|file| skip::has_lock_name(&file.path)) {
             reviewed.retain(|file| !skip::has_lock_name(&file.path));
         }
-        self.raise(std::mem::take(&mut call.all_details), &call, content, &reviewed, now);
+        self.raise(std::mem::take(&mut call.all_details), &call, change, &reviewed, now);
         self.counters.review += 1;
-        let review =
-            StoredVerdict { number: self.counters.review, ..self.with_earlier_parts(&call) };
-        self.reviews.push(review);
-        self.store_readings(&call, now);
+        let verdict = StoredVerdict {
+            number: self.counters.review,
+            ..self.verdict_with_earlier_parts(&call)
+        };
+        self.reviews.push(verdict);
+        self.store_file_results(&call, now);
         if call.due.is_empty() && call.section != CROSS_CHECK {
-            self.link_latest_review(&call.section, call.member.as_ref());
+            self.link_latest_verdict(&call.section, call.member.as_ref());
         }
-        self.take_rulings(&call, content, &reviewed, now);
+        self.take_rulings(&call, change, &reviewed, now);
     }
 
     /// Closes each finding that is ruled fixed, unless its fix was left unread. A finding that holds is
@@ -65,13 +75,13 @@ impl BranchLedger {
     fn take_rulings(
         &mut self,
         call: &SectionReview,
-        content: &ReviewedChange,
+        change: &ReviewedChange,
         reviewed: &[FileChange],
         now: Timestamp,
     ) {
-        let records = self.records_of(call.member.as_ref());
+        let results = self.records_of(call.member.as_ref());
         let is_unread = |file: &&FileChange| {
-            records.get(file).is_none_or(|record| record.reading == FileStatus::Unread)
+            results.get(file).is_none_or(|result| result.reading == FileStatus::Unread)
         };
         let unread: HashSet<&RepoPath> =
             call.due.iter().filter(is_unread).map(|file| &file.path).collect();
@@ -85,20 +95,20 @@ impl BranchLedger {
                 if std::mem::take(&mut finding.is_fixed) {
                     finding.fixes.pop();
                 }
-                finding.move_into(content);
-                finding.note_occurrence(content, reviewed);
+                finding.move_into(change);
+                finding.note_occurrence(change, reviewed);
                 finding.round_effect = Some(RoundEffect::Repeated);
                 finding.log(FindingEvent::RuledHolds { reviewer, why }, now);
                 continue;
             }
-            let saw_the_fix = if finding.is_fixed_in_own_files(content) {
+            let saw_the_fix = if finding.is_fixed_in_own_files(change) {
                 !finding.details.files().iter().any(|path| unread.contains(path))
             } else {
                 unread.is_empty()
             };
             // One that was also raised again has just been seen in this content, and so is not fixed.
-            if saw_the_fix && finding.may_be_fixed_in(content) {
-                finding.close(content, reviewed);
+            if saw_the_fix && finding.may_be_fixed_in(change) {
+                finding.note_fix(change, reviewed);
                 finding.checked_by =
                     Some(reviewer.clone()).filter(|checker| *checker != finding.details.reviewer);
                 finding.round_effect = Some(RoundEffect::Closed);
@@ -113,17 +123,17 @@ impl BranchLedger {
         &mut self,
         mut all_details: Vec<FindingDetails>,
         call: &SectionReview,
-        content: &ReviewedChange,
+        change: &ReviewedChange,
         reviewed: &[FileChange],
         now: Timestamp,
     ) {
         all_details.sort_by_key(FindingDetails::harm);
-        let mut said = HashSet::new();
-        all_details.retain(|one| said.insert((one.claim.clone(), one.place.clone())));
+        let mut distinct = HashSet::new();
+        all_details.retain(|one| distinct.insert((one.claim.clone(), one.place.clone())));
         // One of the base that the run had left out comes back if a reviewer says it again.
-        let remote =
+        let of_base =
             self.other_findings.extract_if(.., |other| !other.is_forgotten_on(&self.branch.name));
-        self.findings.extend(remote.map(|finding| Finding { is_in_base: true, ..finding }));
+        self.findings.extend(of_base.map(|finding| Finding { is_in_base: true, ..finding }));
         // What two members of a panel say stays apart, so that each checks the fix of its own.
         let members = self
             .run
@@ -134,15 +144,14 @@ impl BranchLedger {
         let can_be_repeated = |finding: &Finding| {
             finding.is_settled() || !others.contains(&&finding.details.reviewer)
         };
-        let repeated = repeated_findings(&all_details, &self.findings, can_be_repeated, content);
+        let repeated = repeated_findings(&all_details, &self.findings, can_be_repeated, change);
         // The other findings are those that `--fresh` has discarded.
-        let discarded = repeated_findings(&all_details, &self.other_findings, |_| true, content);
+        let discarded = repeated_findings(&all_details, &self.other_findings, |_| true, change);
         for ((details, position), discarded) in all_details.into_iter().zip(repeated).zip(discarded)
         {
             let position = position.unwrap_or_else(|| {
                 let replaces = discarded.map(|position| self.other_findings[position].number);
-                let finding =
-                    Finding { replaces, ..self.new_finding(&details, call, content, now) };
+                let finding = Finding { replaces, ..self.new_finding(&details, call, change, now) };
                 self.findings.push(finding);
                 self.findings.len() - 1
             });
@@ -150,8 +159,8 @@ impl BranchLedger {
             finding.round_effect.get_or_insert(RoundEffect::Repeated);
             finding.is_late &= call.method == Method::LaterRound;
             finding.log(FindingEvent::Raised { reviewer: details.reviewer.clone() }, now);
-            finding.restate(details, content);
-            finding.note_occurrence(content, reviewed);
+            finding.restate(details, change);
+            finding.note_occurrence(change, reviewed);
         }
     }
 
@@ -159,14 +168,14 @@ impl BranchLedger {
         &mut self,
         details: &FindingDetails,
         call: &SectionReview,
-        content: &ReviewedChange,
+        change: &ReviewedChange,
         now: Timestamp,
     ) -> Finding {
         self.counters.finding += 1;
         let number = FindingId(self.counters.finding);
         let settled = self.findings.iter().rev().filter(|finding| finding.is_settled());
         let beside =
-            settled.filter(|finding| details.path.is_some() && finding.is_at(details, content));
+            settled.filter(|finding| details.path.is_some() && finding.is_at(details, change));
         Finding {
             topic: self.branch.track.topic.clone(),
             model: call.review.model.clone(),
@@ -177,16 +186,87 @@ impl BranchLedger {
             ..Finding::new(number, details.clone(), &call.section, &self.branch.name, now)
         }
     }
+
+    /// Enters a file that no call gets: as unread if none can take it, or as skipped if it is ciphertext.
+    pub fn enter_without_call(
+        &mut self,
+        change: &FileChange,
+        status: FileStatus,
+        section: &str,
+        member: Option<&ReviewerId>,
+        now: Timestamp,
+    ) {
+        if !self.files.iter().any(|result| result.is_for(change, member)) {
+            let result = FileResult::new(change, section, status, now);
+            self.files.push(FileResult { member: member.cloned(), ..result });
+        }
+    }
+
+    /// The call's review, with what was said of the earlier parts of its file. A file leads to one
+    /// review only.
+    fn verdict_with_earlier_parts(&self, call: &SectionReview) -> StoredVerdict {
+        let mut verdict = call.review.clone();
+        if let Some((change, _)) = &call.part
+            && let Some(result) =
+                self.files.iter().find(|result| result.is_for(change, call.member.as_ref()))
+            && result.parts.is_some()
+            && let Some(earlier) = self.review(result.review)
+        {
+            verdict.summary = format!("{}\n{}", earlier.summary, verdict.summary);
+            verdict.recorded_not_built.splice(..0, earlier.recorded_not_built.iter().cloned());
+            verdict.thin &= earlier.thin;
+        }
+        verdict
+    }
+
+    /// Replaces the records of the call's files. "Unread" does not undo a waiver. A file in parts
+    /// is read once none is missing.
+    fn store_file_results(&mut self, call: &SectionReview, now: Timestamp) {
+        let own: HashSet<&FileChange> = call.readings.iter().map(|(file, _)| file).collect();
+        let mut earlier: HashMap<FileChange, FileResult> = self
+            .files
+            .extract_if(.., |result| own.contains(&result.change) && result.member == call.member)
+            .map(|result| (result.change.clone(), result))
+            .collect();
+        for (change, status) in &call.readings {
+            let before = earlier.remove(change);
+            let mut status = status.clone();
+            let mut parts = before.as_ref().and_then(|result| result.parts.clone());
+            if let Some((_, part)) = call.part.as_ref().filter(|(file, _)| file == change) {
+                let all = part.clone().joined(parts.as_ref());
+                if all.missing().is_empty() {
+                    status = all.outcome.clone();
+                }
+                parts = Some(all);
+            }
+            let result = match before {
+                Some(before) if status == FileStatus::Unread && before.reading.is_waived() => {
+                    FileResult { parts, ..before }
+                }
+                _ => FileResult {
+                    reviewer: Some(call.review.reviewer.clone()),
+                    parts: if status == FileStatus::Unread { parts } else { None },
+                    ..FileResult::new(change, &call.section, status, now)
+                },
+            };
+            self.files.push(FileResult {
+                review: self.counters.review,
+                awaits_cross_check: call.awaits_cross_check,
+                member: call.member.clone(),
+                ..result
+            });
+        }
+    }
 }
 
 impl FileResult {
     /// A record of a file that no call has had.
-    pub fn new(change: &FileChange, section: &str, reading: FileStatus, now: Timestamp) -> Self {
+    pub fn new(change: &FileChange, section: &str, status: FileStatus, now: Timestamp) -> Self {
         Self {
             change: change.clone(),
             section: section.to_owned(),
-            passed: reading.is_waived(),
-            reading,
+            passed: status.is_waived(),
+            reading: status,
             review: NO_REVIEW,
             reviewer: None,
             is_derived: false,
@@ -219,85 +299,4 @@ impl FileResult {
             _ => None,
         }
     }
-}
-
-impl BranchLedger {
-    /// Enters a file that no call gets: as unread if none can take it, or as skipped if it is ciphertext.
-    pub fn enter_without_call(
-        &mut self,
-        change: &FileChange,
-        reading: FileStatus,
-        section: &str,
-        member: Option<&ReviewerId>,
-        now: Timestamp,
-    ) {
-        if !self.files.iter().any(|record| record.is_for(change, member)) {
-            let record = FileResult::new(change, section, reading, now);
-            self.files.push(FileResult { member: member.cloned(), ..record });
-        }
-    }
-
-    /// The call's review, with what was said of the earlier parts of its file. A file leads to one
-    /// review only.
-    pub(super) fn with_earlier_parts(&self, call: &SectionReview) -> StoredVerdict {
-        let mut review = call.review.clone();
-        if let Some((change, _)) = &call.part
-            && let Some(record) =
-                self.files.iter().find(|record| record.is_for(change, call.member.as_ref()))
-            && record.parts.is_some()
-            && let Some(earlier) = self.review(record.review)
-        {
-            review.summary = format!("{}\n{}", earlier.summary, review.summary);
-            review.recorded_not_built.splice(..0, earlier.recorded_not_built.iter().cloned());
-            review.thin &= earlier.thin;
-        }
-        review
-    }
-
-    /// Replaces the records of the call's files. "Unread" does not undo a waiver. A file in parts
-    /// is read once none is missing.
-    pub(super) fn store_readings(&mut self, call: &SectionReview, now: Timestamp) {
-        let own: HashSet<&FileChange> = call.readings.iter().map(|(file, _)| file).collect();
-        let mut earlier: HashMap<FileChange, FileResult> = self
-            .files
-            .extract_if(.., |record| own.contains(&record.change) && record.member == call.member)
-            .map(|record| (record.change.clone(), record))
-            .collect();
-        for (change, reading) in &call.readings {
-            let before = earlier.remove(change);
-            let mut reading = reading.clone();
-            let mut parts = before.as_ref().and_then(|record| record.parts.clone());
-            if let Some((_, part)) = call.part.as_ref().filter(|(file, _)| file == change) {
-                let all = part.clone().joined(parts.as_ref());
-                if all.missing().is_empty() {
-                    reading = all.outcome.clone();
-                }
-                parts = Some(all);
-            }
-            let record = match before {
-                Some(before) if reading == FileStatus::Unread && before.reading.is_waived() => {
-                    FileResult { parts, ..before }
-                }
-                _ => FileResult {
-                    reviewer: Some(call.review.reviewer.clone()),
-                    parts: if reading == FileStatus::Unread { parts } else { None },
-                    ..FileResult::new(change, &call.section, reading, now)
-                },
-            };
-            self.files.push(FileResult {
-                review: self.counters.review,
-                awaits_cross_check: call.awaits_cross_check,
-                member: call.member.clone(),
-                ..record
-            });
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
-    /// Find every defect.
-    FirstRound,
-    /// Rule on the fixes, and check what they may have broken.
-    LaterRound,
 }

@@ -17,6 +17,11 @@ use crate::finding::loaded_change::ReviewedChange;
 use crate::finding::matching::{FindingMatch, Presence};
 use crate::finding::{Finding, FindingId, assign_ids};
 
+/// A file with more new secrets, such as a list of test keys, gets one finding for all of them.
+const MOST_IN_A_FILE: usize = 10;
+/// No call of a reviewer has raised these findings, so they belong to none of its sections.
+const SECTION: &str = "";
+
 impl BranchLedger {
     /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in its
     /// content, and for the record those that the work so far has closed. The `remote` ones are the
@@ -27,9 +32,9 @@ impl BranchLedger {
         &mut self,
         matched: &HashMap<FindingId, FindingMatch>,
         remote: &HashSet<FindingId>,
-        content: &ReviewedChange,
+        change: &ReviewedChange,
     ) -> bool {
-        let is_same_work = self.goes_on_in(content, matched);
+        let is_same_work = self.is_continued_by(change, matched);
         let earlier: HashSet<FindingId> =
             self.findings.iter().map(|finding| finding.number).collect();
         let mut all = std::mem::take(&mut self.findings);
@@ -39,7 +44,7 @@ impl BranchLedger {
             let is_own = is_same_work && earlier.contains(&finding.number);
             if let Some(finding_match) = matched.get(&finding.number) {
                 finding.follow(finding_match);
-                finding.note_work(&content.loaded);
+                finding.note_line_of_work(&change.loaded);
             } else if !is_own || finding.is_open() {
                 continue;
             }
@@ -73,14 +78,14 @@ impl BranchLedger {
 
     /// Whether `content` goes on with the change of the latest run, which has not converged or is
     /// the very same.
-    fn goes_on_in(
+    fn is_continued_by(
         &self,
-        content: &ReviewedChange,
+        change: &ReviewedChange,
         matched: &HashMap<FindingId, FindingMatch>,
     ) -> bool {
         let Some(run) = &self.run else { return false };
         if self.branch.rounds.converged {
-            return run.target.tree == content.tree;
+            return run.target.tree == change.tree;
         }
         // A change that is in the base now, such as an old commit, has none of its findings here.
         let is_here = |number: FindingId| {
@@ -90,7 +95,7 @@ impl BranchLedger {
         };
         let is_over = self.is_held_up() && !self.holding_up().any(is_here);
         !is_over
-            && run.files().flat_map(FileChange::paths).any(|path| content.loaded.is_changed(path))
+            && run.files().flat_map(FileChange::paths).any(|path| change.loaded.is_changed(path))
     }
 
     /// Lets the count of rounds start again, for a change that has nothing to do with the last.
@@ -128,9 +133,9 @@ impl BranchLedger {
         let files: HashSet<&FileChange> = run.files().collect();
         let crossing =
             Vec::from_iter(run.sections.iter().filter(|section| section.name == CROSS_CHECK));
-        self.clear_cross_check(|record| {
-            files.contains(&record.change)
-                && !crossing.iter().any(|section| section.member == record.member)
+        self.clear_cross_check(|result| {
+            files.contains(&result.change)
+                && !crossing.iter().any(|section| section.member == result.member)
         });
         if run.target.kind == Kind::Branch {
             self.branch.open_branch.clone_from(&run.target.base_ref);
@@ -143,12 +148,12 @@ impl BranchLedger {
 
     /// Notes that the call across sections has given a verdict.
     pub fn end_cross_check(&mut self, member: Option<&ReviewerId>) {
-        self.link_latest_review(CROSS_CHECK, member);
-        self.clear_cross_check(|record| record.member.as_ref() == member);
+        self.link_latest_verdict(CROSS_CHECK, member);
+        self.clear_cross_check(|result| result.member.as_ref() == member);
     }
 
     /// Makes the review that was stored last the section's own, since no file's record leads to it.
-    pub(super) fn link_latest_review(&mut self, name: &str, member: Option<&ReviewerId>) {
+    pub(super) fn link_latest_verdict(&mut self, name: &str, member: Option<&ReviewerId>) {
         for section in self.run.iter_mut().flat_map(|run| &mut run.sections) {
             if section.name == name && section.member.as_ref() == member {
                 section.review = Some(self.counters.review);
@@ -157,8 +162,8 @@ impl BranchLedger {
     }
 
     fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileResult) -> bool) {
-        for record in self.files.iter_mut().filter(|record| is_cleared(record)) {
-            record.awaits_cross_check = false;
+        for result in self.files.iter_mut().filter(|result| is_cleared(result)) {
+            result.awaits_cross_check = false;
         }
     }
 
@@ -171,17 +176,10 @@ impl BranchLedger {
             run.ending = Some(ending);
         }
     }
-}
 
-/// A file with more new secrets, such as a list of test keys, gets one finding for all of them.
-const MOST_IN_A_FILE: usize = 10;
-/// No call of a reviewer has raised these findings, so they belong to none of its sections.
-const SECTION: &str = "";
-
-impl BranchLedger {
     /// Gives a finding to each secret that is `added` and has none yet, and closes those whose secret is gone.
     /// The ledger must hold the findings that were traced in `content`.
-    pub fn note_secrets(&mut self, added: &[FileSecret], content: &ReviewedChange, now: Timestamp) {
+    pub fn note_secrets(&mut self, added: &[FileSecret], change: &ReviewedChange, now: Timestamp) {
         let mut known =
             HashSet::<_>::from_iter(self.findings.iter().flat_map(|finding| &finding.secrets));
         let new = Vec::from_iter(added.iter().filter(|secret| known.insert(&secret.fingerprint)));
@@ -198,7 +196,7 @@ impl BranchLedger {
             }
         }
         for finding in self.all_findings().into_iter().filter(|finding| finding.is_on_secret()) {
-            finding.follow_secret(content, now);
+            finding.follow_secret(change, now);
         }
         assign_ids(self.findings.iter_mut().collect(), &self.branch.name);
     }

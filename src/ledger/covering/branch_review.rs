@@ -38,7 +38,7 @@ struct ReviewedBranch<'a> {
 }
 
 /// A gated change that brings a file to the version that a reviewed branch had.
-struct Arrival<'a> {
+struct Candidate<'a> {
     change: &'a FileChange,
     /// What the reviewed branch did to the file. Its versions are equal if it took its edit back.
     reviewed: FileChange,
@@ -52,7 +52,7 @@ impl PassLookup<'_> {
     pub(super) fn by_branch_review(&self, mut left: Vec<FileChange>) -> Result<Chains> {
         // A file with conflicts has neither version.
         left.retain(|change| change.old != change.new);
-        let targets = self.store.branch_passes()?;
+        let targets = self.store.converged_branch_reviews()?;
         let mut chains = Chains::new();
         let has_pass = !targets.is_empty() && self.store.has_pass_to_any(&left)?;
         if !has_pass && !targets.iter().any(|target| may_take_back(target, self.checked.landing)) {
@@ -65,31 +65,31 @@ impl PassLookup<'_> {
         }
         let mut merge_bases: HashMap<&str, Option<Oid>> = HashMap::new();
         let mut tries: HashMap<&FileChange, usize> = HashMap::new();
-        for (branch, mut arrivals) in branches.iter().zip(self.arrivals(&branches, &left)?) {
-            arrivals.retain(|Arrival { change, .. }| {
+        for (branch, mut candidates) in branches.iter().zip(self.candidates(&branches, &left)?) {
+            candidates.retain(|Candidate { change, .. }| {
                 let tried = tries.entry(change).or_default();
                 *tried += 1;
                 *tried <= MOST_TRIED && !chains.contains_key(change)
             });
-            if arrivals.is_empty() {
+            if candidates.is_empty() {
                 continue;
             }
             if !merge_bases.contains_key(branch.base_name) {
                 merge_bases.insert(branch.base_name, self.merge_base_with(branch.base_name)?);
             }
             if merge_bases[branch.base_name].as_ref() == Some(branch.base) {
-                chains.extend(self.by_one_review(branch, arrivals)?);
+                chains.extend(self.by_one_review(branch, candidates)?);
             }
         }
         Ok(chains)
     }
 
     /// For each of `branches`, those of the changes that it may cover.
-    fn arrivals<'c>(
+    fn candidates<'c>(
         &self,
         branches: &[ReviewedBranch<'_>],
         left: &'c [FileChange],
-    ) -> Result<Vec<Vec<Arrival<'c>>>> {
+    ) -> Result<Vec<Vec<Candidate<'c>>>> {
         let (repo, base) = (self.checked.repo, self.checked.base()?);
         let paths = Vec::from_iter(left.iter().map(|change| change.path.clone()));
         let revisions = branches.iter().flat_map(|one| [Some(one.base), Some(one.tree), one.tip]);
@@ -101,42 +101,43 @@ impl PassLookup<'_> {
 
         let mut all = Vec::new();
         for branch in branches {
-            let mut arrivals = Vec::new();
+            let mut candidates = Vec::new();
             for change in left {
                 let versions = version_in(branch.base, change).zip(version_in(branch.tree, change));
                 let Some((old, new)) = versions else { continue };
-                let may_arrive = match old == new {
+                let may_cover = match old == new {
                     true => new == change.new && branch.can_take_back,
                     false => new == change.new || self.checked.landing == Landing::Push,
                 };
-                if may_arrive {
+                if may_cover {
                     let last = branch.tip.and_then(|tip| version_in(tip, change));
                     let is_replaced = *last.as_ref().unwrap_or(&new) == change.old;
                     let reviewed = FileChange { old, new, ..change.clone() };
-                    arrivals.push(Arrival { change, reviewed, later: Vec::new(), is_replaced });
+                    candidates.push(Candidate { change, reviewed, later: Vec::new(), is_replaced });
                 }
             }
-            all.push(arrivals);
+            all.push(candidates);
         }
         self.add_later_passes(&mut all)?;
 
         // A branch that had the gated base among its commits has replaced all of that base's files.
-        let undecided = branches.iter().zip(&all).filter_map(|(branch, arrivals)| {
-            branch.tip.filter(|_| arrivals.iter().any(|arrival| !arrival.is_replaced))
+        let undecided = branches.iter().zip(&all).filter_map(|(branch, candidates)| {
+            branch.tip.filter(|_| candidates.iter().any(|candidate| !candidate.is_replaced))
         });
         let descendants = repo.descendants(base, &BTreeSet::from_iter(undecided))?;
-        for (branch, arrivals) in branches.iter().zip(&mut all) {
-            arrivals.retain_mut(|arrival| {
-                arrival.is_replaced |= branch.tip.is_some_and(|tip| descendants.contains(tip));
-                arrival.is_replaced || !arrival.is_taken_back()
+        for (branch, candidates) in branches.iter().zip(&mut all) {
+            candidates.retain_mut(|candidate| {
+                candidate.is_replaced |= branch.tip.is_some_and(|tip| descendants.contains(tip));
+                candidate.is_replaced || !candidate.is_taken_back()
             });
         }
         Ok(all)
     }
 
     /// Keeps an arrival that goes beyond its reviewed version only if passes lead the rest of the way.
-    fn add_later_passes(&self, all: &mut [Vec<Arrival<'_>>]) -> Result<()> {
-        let steps = HashSet::<_>::from_iter(all.iter().flatten().filter_map(Arrival::step_on_top));
+    fn add_later_passes(&self, all: &mut [Vec<Candidate<'_>>]) -> Result<()> {
+        let steps =
+            HashSet::<_>::from_iter(all.iter().flatten().filter_map(Candidate::change_on_top));
         if steps.is_empty() {
             return Ok(());
         }
@@ -144,11 +145,11 @@ impl PassLookup<'_> {
         let mut passes = self.passes_around(&steps)?;
         drop_lapsed(self.checked, &mut passes)?;
         let chains = linked(self.checked, &steps, &passes)?;
-        for arrivals in all {
-            arrivals.retain_mut(|arrival| {
-                let Some(step) = arrival.step_on_top() else { return true };
-                arrival.later = chains.get(&step).cloned().unwrap_or_default();
-                !arrival.later.is_empty()
+        for candidates in all {
+            candidates.retain_mut(|candidate| {
+                let Some(step) = candidate.change_on_top() else { return true };
+                candidate.later = chains.get(&step).cloned().unwrap_or_default();
+                !candidate.later.is_empty()
             });
         }
         Ok(())
@@ -170,7 +171,7 @@ impl PassLookup<'_> {
     fn by_one_review(
         &self,
         branch: &ReviewedBranch<'_>,
-        arrivals: Vec<Arrival<'_>>,
+        candidates: Vec<Candidate<'_>>,
     ) -> Result<Chains> {
         let (repo, mut chains) = (self.checked.repo, Chains::new());
         let Ok(reviewed) = CheckedChange::between(repo, branch.base, branch.tree) else {
@@ -179,32 +180,32 @@ impl PassLookup<'_> {
         let of_branch = PassLookup { checked: &reviewed, ..*self }.by_passes(&reviewed.changes)?;
         let allows_waivers = self.checked.settings()?.policy().allow_waive;
         // Going back to a version that a commit has given the file is a revert of whatever came after.
-        let unreplaced = arrivals.iter().filter(|arrival| !arrival.is_replaced);
-        let paths = Vec::from_iter(unreplaced.map(|arrival| arrival.change.path.clone()));
+        let unreplaced = candidates.iter().filter(|candidate| !candidate.is_replaced);
+        let paths = Vec::from_iter(unreplaced.map(|candidate| candidate.change.path.clone()));
         let had = repo.versions_since(branch.base, self.checked.base()?, &paths)?;
-        for arrival in arrivals {
-            let FileChange { path, new, .. } = &arrival.reviewed;
-            let is_revert = !arrival.is_replaced && had.contains(&(path.clone(), new.clone()));
-            let chain = match of_branch.get(&arrival.reviewed) {
-                _ if arrival.is_taken_back() => &[][..],
+        for candidate in candidates {
+            let FileChange { path, new, .. } = &candidate.reviewed;
+            let is_revert = !candidate.is_replaced && had.contains(&(path.clone(), new.clone()));
+            let chain = match of_branch.get(&candidate.reviewed) {
+                _ if candidate.is_taken_back() => &[][..],
                 Some(chain) if !is_revert => chain,
                 _ => continue,
             };
             if allows_waivers || !chain.iter().any(|link| link.reading.is_waived()) {
-                chains.insert(arrival.change.clone(), [chain, &arrival.later].concat());
+                chains.insert(candidate.change.clone(), [chain, &candidate.later].concat());
             }
         }
         Ok(chains)
     }
 }
 
-impl Arrival<'_> {
+impl Candidate<'_> {
     fn is_taken_back(&self) -> bool {
         self.reviewed.old == self.reviewed.new
     }
 
     /// The change from the reviewed version to the gated one, if they differ.
-    fn step_on_top(&self) -> Option<FileChange> {
+    fn change_on_top(&self) -> Option<FileChange> {
         let step = FileChange { old: self.reviewed.new.clone(), ..self.change.clone() };
         (step.old != step.new).then_some(step)
     }

@@ -10,7 +10,7 @@ use crate::change::{FileChange, Version};
 use crate::ledger::{FileResult, FileStatus};
 
 /// How many of a file's newest records, and how long a chain, a rebased change is compared with.
-const CARRY_RECORDS: usize = 64;
+const CARRY_RESULTS: usize = 64;
 const CARRY_CHAIN: usize = 16;
 /// The most renames of one file in one chain.
 const MOST_RENAMES: usize = 8;
@@ -19,59 +19,38 @@ const MOST_RENAMES: usize = 8;
 /// branch has as its base does.
 pub type Chains = HashMap<FileChange, Vec<FileResult>>;
 
-impl FileResult {
-    /// The record that a deny rule has kept this change from `reviewer`. It is stored with the passes,
-    /// so that the gate does not wait for that member of a panel. It covers nothing by itself.
-    pub fn denial(change: &FileChange, reviewer: ReviewerId, now: Timestamp) -> Self {
-        Self { reviewer: Some(reviewer), ..Self::new(change, "", FileStatus::Unread, now) }
-    }
-
-    /// Whether this record, which was stored with the passes, is a denial.
-    pub fn is_denial(&self) -> bool {
-        self.reading == FileStatus::Unread
-    }
-
-    /// Whether it can be a link in the chain of this reviewer, or with `None` in anyone's.
-    pub fn counts_for(&self, reviewer: Option<&ReviewerId>) -> bool {
-        match reviewer {
-            Some(_) => self.reviewer.as_ref() == reviewer || self.needs_no_reviewer(),
-            None => !self.is_denial(),
-        }
-    }
-}
-
 /// A pass at one path. That of a rename gives two.
 struct Link<'a> {
     old: Option<&'a Version>,
     new: Option<&'a Version>,
-    record: &'a FileResult,
+    result: &'a FileResult,
 }
 
 /// The passes of some paths, the newest first.
 pub struct Links<'a>(HashMap<&'a RepoPath, Vec<Link<'a>>>);
 
 /// A path's versions in the gated base and in the gated content, for the paths of renames.
-pub type Ends = HashMap<RepoPath, [Option<Version>; 2]>;
+pub type RenameEnds = HashMap<RepoPath, [Option<Version>; 2]>;
 
 impl<'a> Links<'a> {
-    pub fn new(records: impl IntoIterator<Item = &'a FileResult>) -> Self {
-        let mut records = Vec::from_iter(records);
-        records.sort_by_key(|record| std::cmp::Reverse(record.updated));
+    pub fn new(results: impl IntoIterator<Item = &'a FileResult>) -> Self {
+        let mut results = Vec::from_iter(results);
+        results.sort_by_key(|result| std::cmp::Reverse(result.updated));
         let mut links: HashMap<_, Vec<_>> = HashMap::new();
-        for record in records {
-            let FileChange { path, renamed_from, old, new } = &record.change;
+        for result in results {
+            let FileChange { path, renamed_from, old, new } = &result.change;
             let (mut old, new) = (old.as_ref(), new.as_ref());
             if let Some(source) = renamed_from {
-                links.entry(source).or_default().push(Link { old: old.take(), new: None, record });
+                links.entry(source).or_default().push(Link { old: old.take(), new: None, result });
             }
-            links.entry(path).or_default().push(Link { old, new, record });
+            links.entry(path).or_default().push(Link { old, new, result });
         }
         Self(links)
     }
 
     /// The passes that lead from the change's old version to its new one, all read if that is
     /// possible. `change` is no rename.
-    pub fn chain(&self, change: &FileChange, ends: &Ends) -> Option<Vec<&'a FileResult>> {
+    pub fn chain(&self, change: &FileChange, ends: &RenameEnds) -> Option<Vec<&'a FileResult>> {
         let span = [change.old.as_ref(), change.new.as_ref()];
         for allows in [Allows::OnlyRead, Allows::NoWaiver, Allows::NoDenial, Allows::Anything] {
             let mut search = Search { links: self, ends, allows, renames: Vec::new() };
@@ -89,14 +68,14 @@ impl<'a> Links<'a> {
         let Some(links) = self.0.get(&change.path) else { return Vec::new() };
         let mut origins = Vec::new();
         // A waiver is for exactly its content.
-        let usable = links.iter().filter(|link| !link.record.reading.is_waived());
-        for (age, link) in usable.take(CARRY_RECORDS).enumerate() {
-            origins.push(link.record.clone());
-            if age < CARRY_CHAIN && link.record.reading == FileStatus::Read && link.record.passed {
-                for old in earlier_versions(links, link.old, Some(link.record)) {
+        let usable = links.iter().filter(|link| !link.result.reading.is_waived());
+        for (age, link) in usable.take(CARRY_RESULTS).enumerate() {
+            origins.push(link.result.clone());
+            if age < CARRY_CHAIN && link.result.reading == FileStatus::Read && link.result.passed {
+                for old in earlier_versions(links, link.old, Some(link.result)) {
                     let change =
-                        FileChange { old: Some(old.clone()), ..link.record.change.clone() };
-                    origins.push(FileResult { change, ..link.record.clone() });
+                        FileChange { old: Some(old.clone()), ..link.result.change.clone() };
+                    origins.push(FileResult { change, ..link.result.clone() });
                 }
             }
         }
@@ -133,9 +112,9 @@ fn earlier_versions<'a>(
     while version.is_some() && earlier.len() < CARRY_CHAIN {
         let link = links.iter().find(|link| {
             link.new == version
-                && link.record.passed
-                && link.record.reading == FileStatus::Read
-                && like.is_none_or(|like| like.reviewer == link.record.reviewer)
+                && link.result.passed
+                && link.result.reading == FileStatus::Read
+                && like.is_none_or(|like| like.reviewer == link.result.reviewer)
         });
         version = link.and_then(|link| link.old).filter(|old| !earlier.contains(old));
         earlier.extend(version);
@@ -153,11 +132,11 @@ enum Allows {
 }
 
 impl Allows {
-    fn includes(self, reading: &FileStatus) -> bool {
+    fn includes(self, status: &FileStatus) -> bool {
         match self {
-            Self::OnlyRead => *reading == FileStatus::Read,
-            Self::NoWaiver => matches!(reading, FileStatus::Read | FileStatus::Skipped(_)),
-            Self::NoDenial => *reading != FileStatus::Unread,
+            Self::OnlyRead => *status == FileStatus::Read,
+            Self::NoWaiver => matches!(status, FileStatus::Read | FileStatus::Skipped(_)),
+            Self::NoDenial => *status != FileStatus::Unread,
             Self::Anything => true,
         }
     }
@@ -165,7 +144,7 @@ impl Allows {
 
 struct Search<'s, 'a> {
     links: &'s Links<'a>,
-    ends: &'s Ends,
+    ends: &'s RenameEnds,
     allows: Allows,
     /// The renames whose other half is being checked, which cannot vouch for themselves.
     renames: Vec<&'a FileResult>,
@@ -180,7 +159,7 @@ impl<'a> Search<'_, 'a> {
     ) -> Option<Vec<&'a FileResult>> {
         let mut leaving: HashMap<_, Vec<_>> = HashMap::new();
         for link in self.links.0.get(path).into_iter().flatten() {
-            if self.allows.includes(&link.record.reading) {
+            if self.allows.includes(&link.result.reading) {
                 leaving.entry(link.old).or_default().push(link);
             }
         }
@@ -190,7 +169,9 @@ impl<'a> Search<'_, 'a> {
             && version != to
         {
             for &link in leaving.get(&version).into_iter().flatten() {
-                if link.new != from && !reached_by.contains_key(&link.new) && self.holds(path, link)
+                if link.new != from
+                    && !reached_by.contains_key(&link.new)
+                    && self.is_usable(path, link)
                 {
                     reached_by.insert(link.new, link);
                     queue.push_back(link.new);
@@ -200,7 +181,7 @@ impl<'a> Search<'_, 'a> {
         let (mut chain, mut version) = (Vec::new(), to);
         while version != from {
             let link = reached_by.get(&version)?;
-            chain.insert(0, link.record);
+            chain.insert(0, link.result);
             version = link.old;
         }
         Some(chain)
@@ -208,10 +189,10 @@ impl<'a> Search<'_, 'a> {
 
     /// Whether the link can be used. Half of a rename can only if the other half is covered too,
     /// since its reviewer saw a file move, and not one that was added or deleted.
-    fn holds(&mut self, path: &RepoPath, link: &Link<'a>) -> bool {
-        let rename = &link.record.change;
+    fn is_usable(&mut self, path: &RepoPath, link: &Link<'a>) -> bool {
+        let rename = &link.result.change;
         let Some(source) = &rename.renamed_from else { return true };
-        if self.renames.len() >= MOST_RENAMES || self.renames.contains(&link.record) {
+        if self.renames.len() >= MOST_RENAMES || self.renames.contains(&link.result) {
             return false;
         }
         let other = if path == source { &rename.path } else { source };
@@ -221,10 +202,31 @@ impl<'a> Search<'_, 'a> {
         } else {
             [before.as_ref(), rename.old.as_ref()]
         };
-        self.renames.push(link.record);
-        let holds = self.chain(other, span).is_some();
+        self.renames.push(link.result);
+        let is_covered = self.chain(other, span).is_some();
         self.renames.pop();
-        holds
+        is_covered
+    }
+}
+
+impl FileResult {
+    /// The record that a deny rule has kept this change from `reviewer`. It is stored with the passes,
+    /// so that the gate does not wait for that member of a panel. It covers nothing by itself.
+    pub fn denial(change: &FileChange, reviewer: ReviewerId, now: Timestamp) -> Self {
+        Self { reviewer: Some(reviewer), ..Self::new(change, "", FileStatus::Unread, now) }
+    }
+
+    /// Whether this record, which was stored with the passes, is a denial.
+    pub fn is_denial(&self) -> bool {
+        self.reading == FileStatus::Unread
+    }
+
+    /// Whether it can be a link in the chain of this reviewer, or with `None` in anyone's.
+    pub fn counts_for(&self, reviewer: Option<&ReviewerId>) -> bool {
+        match reviewer {
+            Some(_) => self.reviewer.as_ref() == reviewer || self.needs_no_reviewer(),
+            None => !self.is_denial(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ pub mod chains;
 
 use std::collections::HashSet;
 
-use self::chains::{Chains, Ends, Links};
+use self::chains::{Chains, Links, RenameEnds};
 use super::checked_change::{CheckedChange, Landing};
 use super::store::LedgerStore;
 use super::{FileResult, FileStatus};
@@ -94,7 +94,7 @@ pub fn linked(
     let paths = renamed_paths(passes);
     let before = checked.before(&paths)?;
     let after = checked.after(before.clone());
-    let mut ends = Ends::new();
+    let mut ends = RenameEnds::new();
     for path in paths {
         let versions = [before.get(&path).cloned(), after.get(&path).cloned()];
         ends.insert(path, versions);
@@ -122,16 +122,16 @@ pub fn renamed_paths(passes: &[FileResult]) -> Vec<RepoPath> {
 pub fn carried(
     checked: &CheckedChange<'_>,
     changes: &[FileChange],
-    records: &[FileResult],
+    results: &[FileResult],
 ) -> Result<Vec<FileResult>> {
     let mut changes = changes.to_vec();
-    if !changes.is_empty() && records.iter().any(|record| record.change.renamed_from.is_some()) {
+    if !changes.is_empty() && results.iter().any(|result| result.change.renamed_from.is_some()) {
         let wanted: HashSet<FileChange> = changes.iter().cloned().collect();
         changes.extend(checked.changes_with_renames()?.into_iter().filter(|change| {
             change.renamed_from.is_some() && wanted.contains(&change.at_new_path())
         }));
     }
-    let links = Links::new(records);
+    let links = Links::new(results);
     let candidates =
         Vec::from_iter(changes.iter().flat_map(|change| links.carry_candidates(change)));
     let pairs = Vec::from_iter(candidates.iter().map(|(origin, change)| (&origin.change, change)));
@@ -154,13 +154,13 @@ pub fn carried(
 
 /// Drops each waiver that the base forbids, and each skip that rests on an attribute which the base
 /// lacks. Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
-pub fn drop_lapsed(checked: &CheckedChange<'_>, records: &mut Vec<FileResult>) -> Result<()> {
-    let is_waiver = |record: &FileResult| record.reading.is_waived();
-    if records.iter().any(is_waiver) && !checked.settings()?.policy().allow_waive {
-        records.retain(|record| !is_waiver(record));
+pub fn drop_lapsed(checked: &CheckedChange<'_>, results: &mut Vec<FileResult>) -> Result<()> {
+    let is_waiver = |result: &FileResult| result.reading.is_waived();
+    if results.iter().any(is_waiver) && !checked.settings()?.policy().allow_waive {
+        results.retain(|result| !is_waiver(result));
     }
     let skips =
-        Vec::from_iter(records.extract_if(.., |record| record.skip_by_attribute().is_some()));
+        Vec::from_iter(results.extract_if(.., |result| result.skip_by_attribute().is_some()));
     if skips.is_empty() {
         return Ok(());
     }
@@ -168,7 +168,7 @@ pub fn drop_lapsed(checked: &CheckedChange<'_>, records: &mut Vec<FileResult>) -
         checked.repo.attributes(checked.trusted()?, skips.iter().map(|skip| &skip.change))?;
     for (skip, attributes) in skips.into_iter().zip(attributes) {
         if skip.skip_by_attribute().is_some_and(|then| then.holds_beside(attributes)) {
-            records.push(skip);
+            results.push(skip);
         }
     }
     Ok(())

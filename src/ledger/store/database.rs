@@ -17,6 +17,8 @@ use crate::base::text;
 pub const VERSION: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
 const LOCK_WAIT: Duration = Duration::from_secs(60);
+/// A command that has waited out a lock does not wait as long again for each of its last writes.
+const LOCK_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// Makes an empty ledger, unless another command just has. It appears in one step, so a file with
 /// no tables is a damaged one.
@@ -44,13 +46,13 @@ pub fn in_memory() -> Result<Connection> {
 /// Opens the ledger. If the file cannot be written, SQLite opens it for reading.
 pub fn open(path: &Path) -> Result<Connection> {
     let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
-        .map_err(|error| unopened(path, error))?;
+        .map_err(|error| cannot_open(path, error))?;
     database.busy_timeout(LOCK_WAIT)?;
     let version: u32 = database
         .query_row("SELECT user_version FROM pragma_user_version, sqlite_schema", [], |row| {
             row.get(0)
         })
-        .map_err(|error| unopened(path, error))?;
+        .map_err(|error| cannot_open(path, error))?;
     if version > VERSION {
         return Err(from_newer_release(path, version.into()));
     }
@@ -69,16 +71,6 @@ pub fn copy_in_memory(database: &Connection) -> Result<Connection> {
     Ok(copy)
 }
 
-/// A ledger that is locked, or that the user may not read, is not damaged, and must not be moved aside.
-fn unopened(path: &Path, error: rusqlite::Error) -> Failure {
-    match explain(path, error) {
-        failure if failure.kind == FailureKind::System => {
-            failure.context(format!("cannot open the ledger {}", path.display()))
-        }
-        damage => damage,
-    }
-}
-
 /// The JSON in the first column of each row.
 pub fn select<T: DeserializeOwned>(
     database: &Connection,
@@ -86,10 +78,10 @@ pub fn select<T: DeserializeOwned>(
     values: impl Params,
 ) -> Result<Vec<T>> {
     let path = path_of(database);
-    let mut details = database.prepare_cached(sql).map_err(|error| explain(path, error))?;
-    let mut rows = details.query(values).map_err(|error| explain(path, error))?;
+    let mut statement = database.prepare_cached(sql).map_err(|error| classify(path, error))?;
+    let mut rows = statement.query(values).map_err(|error| classify(path, error))?;
     let mut found = Vec::new();
-    while let Some(row) = rows.next().map_err(|error| explain(path, error))? {
+    while let Some(row) = rows.next().map_err(|error| classify(path, error))? {
         let json = row.get_ref(0)?.as_str().map_err(|error| damaged(path, &error))?;
         found.push(serde_json::from_str(json).map_err(|error| damaged(path, &error))?);
     }
@@ -97,8 +89,24 @@ pub fn select<T: DeserializeOwned>(
 }
 
 pub fn execute(database: &Connection, sql: &str, values: impl Params) -> Result<()> {
-    let done = database.prepare_cached(sql).and_then(|mut details| details.execute(values));
-    done.map(drop).map_err(|error| explain(path_of(database), error))
+    let done = database.prepare_cached(sql).and_then(|mut statement| statement.execute(values));
+    done.map(drop).map_err(|error| classify(path_of(database), error))
+}
+
+pub fn in_transaction<T>(
+    database: &mut Connection,
+    write: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
+    let attempt = |database: &mut Connection| {
+        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = write(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    };
+    attempt(database).map_err(|failure: Failure| match damage_behind(database, failure) {
+        failure if failure.kind == FailureKind::System => unwritable(failure),
+        failure => failure,
+    })
 }
 
 pub fn from_newer_release(path: &Path, version: u64) -> Failure {
@@ -109,17 +117,25 @@ pub fn from_newer_release(path: &Path, version: u64) -> Failure {
     refuse(message, "upgrade rubber-duck; the file is left as it is")
 }
 
+/// A ledger that is locked, or that the user may not read, is not damaged, and must not be moved aside.
+fn cannot_open(path: &Path, error: rusqlite::Error) -> Failure {
+    match classify(path, error) {
+        failure if failure.kind == FailureKind::System => {
+            failure.context(format!("cannot open the ledger {}", path.display()))
+        }
+        damage => damage,
+    }
+}
+
 pub fn unwritable(cause: Failure) -> Failure {
     cause.context("cannot store the result").with_hint(
         "make the git directory writable and free some space there, end whatever keeps the ledger locked, or run outside the sandbox that protects it",
     )
 }
 
-/// A command that has waited out a lock does not wait as long again for each of its last writes.
-const LOCK_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
-
 pub fn damaged(path: &Path, cause: &impl Display) -> Failure {
-    let [from, to] = [path, &aside(path)].map(|path| word(path.as_os_str().as_encoded_bytes()));
+    let [from, to] =
+        [path, &unused_name_beside(path)].map(|path| word(path.as_os_str().as_encoded_bytes()));
     refuse(
         format!(
             "the ledger {} is damaged: {}",
@@ -133,7 +149,7 @@ pub fn damaged(path: &Path, cause: &impl Display) -> Failure {
 }
 
 /// A name beside the ledger under which no earlier one is kept.
-fn aside(path: &Path) -> PathBuf {
+fn unused_name_beside(path: &Path) -> PathBuf {
     let name = |number: u32| {
         let mut name = path.as_os_str().to_owned();
         name.push(format!(".damaged-{number}"));
@@ -142,13 +158,13 @@ fn aside(path: &Path) -> PathBuf {
     (1..u32::MAX).map(name).find(|name| !name.exists()).unwrap_or_else(|| name(0))
 }
 
-pub fn path_of(database: &Connection) -> &Path {
+fn path_of(database: &Connection) -> &Path {
     Path::new(database.path().unwrap_or_default())
 }
 
 /// What an error of SQLite means for the ledger at `path`. Our statements are fixed, so a missing
 /// table, a value of another type and a number that was given twice are all faults of the file.
-pub fn explain(path: &Path, error: rusqlite::Error) -> Failure {
+fn classify(path: &Path, error: rusqlite::Error) -> Failure {
     let is_damage = error.sqlite_error().is_none_or(|error| {
         matches!(error.code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
             || [ffi::SQLITE_ERROR, ffi::SQLITE_CONSTRAINT_PRIMARYKEY]
@@ -159,38 +175,22 @@ pub fn explain(path: &Path, error: rusqlite::Error) -> Failure {
 
 /// The damage that has caused `failure`, or else that failure. A lost row is no error to SQLite, and
 /// shows only in what the caller then misses.
-pub fn behind(database: &Connection, failure: Failure) -> Failure {
+pub fn damage_behind(database: &Connection, failure: Failure) -> Failure {
     if failure.kind != FailureKind::System {
         return failure;
     }
     let _ = database.busy_timeout(LOCK_WAIT_AFTER_FAILURE);
-    search(database).unwrap_or(failure)
+    find_damage(database).unwrap_or(failure)
 }
 
 /// The first damage in the file's pages, indexes or counters.
-pub fn search(database: &Connection) -> Option<Failure> {
+pub fn find_damage(database: &Connection) -> Option<Failure> {
     let sql = "SELECT iif((SELECT count(*) FROM counters) = 1, integrity_check, 'its counters are lost') \
         FROM pragma_integrity_check(1)";
     let failure = match database.query_row(sql, [], |row| row.get::<_, String>(0)) {
         Ok(answer) if answer == "ok" => return None,
         Ok(answer) => damaged(path_of(database), &answer),
-        Err(error) => explain(path_of(database), error),
+        Err(error) => classify(path_of(database), error),
     };
     (failure.kind != FailureKind::System).then_some(failure)
-}
-
-pub fn in_transaction<T>(
-    database: &mut Connection,
-    write: impl FnOnce(&Connection) -> Result<T>,
-) -> Result<T> {
-    let attempt = |database: &mut Connection| {
-        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let result = write(&transaction)?;
-        transaction.commit()?;
-        Ok(result)
-    };
-    attempt(database).map_err(|failure: Failure| match behind(database, failure) {
-        failure if failure.kind == FailureKind::System => unwritable(failure),
-        failure => failure,
-    })
 }

@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use serde::Deserialize;
 
 use super::database::{self, execute, in_transaction, select};
-use super::format_2::{self, FixedFiles, Home, SeenFiles, Trail};
+use super::format_2::{self, Checkout, Format2Fix, Format2Occurrence, Trail};
 use super::rows::{self, RunSummary};
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
@@ -29,37 +29,49 @@ use crate::ledger::{
 };
 use crate::reviewer::stream::Usage;
 
-#[derive(Deserialize)]
-pub struct OldFile {
-    pub version: u64,
-    pub branch: String,
-    pub ledger: OldLedger,
+pub struct OldSource {
+    path: PathBuf,
+    /// The name of its worktree's HEAD.
+    worktree: String,
+    modified: Timestamp,
 }
 
 #[derive(Deserialize)]
-pub struct OldLedger {
-    pub last_finding: u32,
-    pub rounds: Rounds,
-    pub findings: Vec<OldFinding>,
-    pub decided: Vec<String>,
-    pub files: Vec<FileResult>,
-    pub reviews: Vec<StoredVerdict>,
+struct Header {
+    version: u64,
+}
+
+#[derive(Deserialize)]
+struct OldFile {
+    version: u64,
+    branch: String,
+    ledger: OldLedger,
+}
+
+#[derive(Deserialize)]
+struct OldLedger {
+    last_finding: u32,
+    rounds: Rounds,
+    findings: Vec<OldFinding>,
+    decided: Vec<String>,
+    files: Vec<FileResult>,
+    reviews: Vec<StoredVerdict>,
     /// The latest converged branch reviews, newest first.
-    pub passes: Vec<OldBranchPass>,
-    pub open_branch: Option<String>,
-    pub run: Option<StoredReview>,
+    passes: Vec<OldBranchPass>,
+    open_branch: Option<String>,
+    run: Option<StoredReview>,
     #[serde(default)]
-    pub kept: KeptFlags,
+    kept: KeptFlags,
 }
 
 #[derive(Deserialize)]
-pub struct OldBranchPass {
-    pub target: Target,
+struct OldBranchPass {
+    target: Target,
 }
 
 #[derive(Deserialize)]
-pub struct OldFinding {
-    pub id: FindingId,
+struct OldFinding {
+    id: FindingId,
     #[serde(flatten)]
     details: FindingDetails,
     section: String,
@@ -71,7 +83,7 @@ pub struct OldFinding {
     fix: Option<OldFix>,
     escalation: Option<String>,
     #[serde(rename = "sightings")]
-    occurrences: Vec<OldSighting>,
+    occurrences: Vec<OldOccurrence>,
     /// Serial numbers of rounds.
     raised_in: u32,
     repeated_in: Option<u32>,
@@ -80,7 +92,7 @@ pub struct OldFinding {
 }
 
 #[derive(Deserialize)]
-struct OldSighting {
+struct OldOccurrence {
     tree: Oid,
     file: Option<Oid>,
 }
@@ -88,138 +100,7 @@ struct OldSighting {
 #[derive(Deserialize)]
 struct OldFix {
     place: String,
-    content: OldSighting,
-}
-
-impl OldLedger {
-    /// Whether `status` showed the finding.
-    pub fn shows(&self, old: &OldFinding) -> bool {
-        let touched = old.repeated_in.max(old.settled_in).unwrap_or(0).max(old.raised_in);
-        let is_in_run = self.run_files().any(|file| Some(&file.path) == old.details.path.as_ref());
-        old.status == Status::Open
-            || touched > self.rounds.restarted
-            || is_in_run && old.status != Status::Fixed
-    }
-
-    fn run_files(&self) -> impl Iterator<Item = &FileChange> {
-        self.run.iter().flat_map(StoredReview::files)
-    }
-
-    /// The finding as it stands in this ledger's run, and its trail as format 2 would have it.
-    pub fn finding(
-        &self,
-        repo: &Repo,
-        old: &OldFinding,
-        number: FindingId,
-        home: &Home,
-    ) -> (Finding, Trail) {
-        let occurrences = Vec::from_iter(
-            old.occurrences.iter().map(|seen| self.occurrence(repo, old, seen, home)),
-        );
-        let reason = old.reason.clone().unwrap_or_default();
-        let fixes =
-            Vec::from_iter(old.fix.iter().map(|fix| self.fix(repo, old, fix, &occurrences, home)));
-        let finding = Finding {
-            former_id: Some(old.id),
-            stated_in: old.occurrences.last().and_then(|seen| seen.file.clone()),
-            settlement: match old.status {
-                Status::Rejected => Some(Settlement::Rejected(reason)),
-                Status::Deferred => Some(Settlement::Deferred(reason)),
-                Status::Open | Status::Fixed => None,
-            },
-            answer: old.answer.clone(),
-            marked_fixed: old.marked_fixed,
-            escalation: old.escalation.clone(),
-            is_fixed: old.status == Status::Fixed,
-            round_effect: self.round_effect(old),
-            ..Finding::new(number, old.details.clone(), &old.section, &home.branch, old.updated)
-        };
-        (finding, Trail { occurrences, fixes })
-    }
-
-    /// What this ledger's latest round did to the finding.
-    fn round_effect(&self, old: &OldFinding) -> Option<RoundEffect> {
-        let round = self.run.as_ref()?.round?;
-        if old.raised_in == round {
-            Some(RoundEffect::New)
-        } else if old.repeated_in == Some(round) {
-            Some(RoundEffect::Repeated)
-        } else if old.status == Status::Fixed && old.settled_in == Some(round) {
-            Some(RoundEffect::Closed)
-        } else {
-            None
-        }
-    }
-
-    fn occurrence(
-        &self,
-        repo: &Repo,
-        old: &OldFinding,
-        seen: &OldSighting,
-        home: &Home,
-    ) -> SeenFiles {
-        let own = old.details.path.as_ref().map(|path| self.state(repo, path, seen));
-        let files = match &own {
-            Some(own) if old.was_in_change => vec![self.change_to(own)],
-            _ => self.run_files().map(FileChange::at_new_path).collect(),
-        };
-        SeenFiles { base: None, tree: seen.tree.clone(), files, own, home: home.clone() }
-    }
-
-    /// A fix in another file rests on all that differs from the last sighting, if git still knows.
-    fn fix(
-        &self,
-        repo: &Repo,
-        old: &OldFinding,
-        fix: &OldFix,
-        occurrences: &[SeenFiles],
-        home: &Home,
-    ) -> FixedFiles {
-        let mut content = self.occurrence(repo, old, &fix.content, home);
-        let mut undone_by = Vec::from_iter(occurrences.iter().filter_map(|seen| seen.own.clone()));
-        content.files = Vec::from_iter(content.own.iter().map(|own| self.change_to(own)));
-        if fix.place == "elsewhere" {
-            let edits = occurrences
-                .last()
-                .map(|seen| repo.changes(&seen.tree, &content.tree, &Paths::default()));
-            content.files = edits.and_then(Result::ok).unwrap_or_default();
-            let before = |edit: &FileChange| FileState {
-                path: edit.path.clone(),
-                version: edit.old.clone(),
-            };
-            undone_by = content.files.iter().map(before).collect();
-        }
-        FixedFiles { content, undone_by }
-    }
-
-    /// Format 1 kept no mode, so that comes from the tree unless git has pruned it.
-    fn state(&self, repo: &Repo, path: &RepoPath, seen: &OldSighting) -> FileState {
-        let in_tree =
-            repo.files(&seen.tree, std::slice::from_ref(path)).unwrap_or_default().remove(path);
-        let guessed = || Some(Version { mode: "100644".to_owned(), id: seen.file.clone()? });
-        FileState { path: path.clone(), version: in_tree.or_else(guessed) }
-    }
-
-    /// The change that led to this file, from the old version that its records have.
-    fn change_to(&self, file: &FileState) -> FileChange {
-        let recorded = self.files.iter().map(|record| &record.change);
-        let known = self.run_files().chain(recorded).filter(|change| change.path == file.path);
-        let nearest = known.min_by_key(|change| change.new != file.version);
-        let old = nearest.and_then(|change| change.at_new_path().old);
-        FileChange { path: file.path.clone(), renamed_from: None, old, new: file.version.clone() }
-    }
-}
-
-pub struct OldSource {
-    path: PathBuf,
-    /// The name of its worktree's HEAD.
-    worktree: String,
-    modified: Timestamp,
-}
-
-#[derive(Deserialize)]
-struct Header {
-    version: u64,
+    content: OldOccurrence,
 }
 
 impl OldSource {
@@ -300,7 +181,7 @@ pub fn migrate(
         for (source, file) in pending {
             // Another command may have been first.
             if !is_migrated(database, &source)? {
-                take_in(database, repo, &source, file, &mut free_ids)?;
+                import(database, repo, &source, file, &mut free_ids)?;
                 execute(database, "INSERT INTO migrated VALUES (?)", [source.name()])?;
             }
         }
@@ -330,7 +211,7 @@ impl FreeIds {
     }
 }
 
-fn take_in(
+fn import(
     database: &Connection,
     repo: &Repo,
     source: &OldSource,
@@ -338,21 +219,22 @@ fn take_in(
     free_ids: &mut FreeIds,
 ) -> Result<()> {
     let name = if branch == "HEAD" { source.worktree.clone() } else { branch };
-    let home = Home { branch: name.clone(), worktree: source.worktree.clone(), reflog_entry: None };
+    let checkout =
+        Checkout { branch: name.clone(), worktree: source.worktree.clone(), reflog_entry: None };
     let before = BranchLedger { counters: rows::counters(database)?, ..BranchLedger::default() };
     let mut ledger = before.clone();
 
     let mut with_trails = Vec::new();
     for old_finding in &old.findings {
         let number = free_ids.number_for(old_finding.id, &mut ledger.counters);
-        with_trails.push(old.finding(repo, old_finding, number, &home));
+        with_trails.push(old.finding(repo, old_finding, number, &checkout));
     }
     let targets =
         old.passes.iter().map(|pass| &pass.target).chain(old.run.iter().map(|run| &run.target));
     let converted = format_2::with_edits(repo, with_trails, &Vec::from_iter(targets.cloned()))?;
     for (old_finding, finding) in old.findings.iter().zip(converted) {
         rows::save_finding(database, &finding)?;
-        if old.shows(old_finding) {
+        if old.was_shown_by_status(old_finding) {
             ledger.findings.push(finding);
         }
     }
@@ -375,19 +257,19 @@ fn take_in(
         rows::save_summary(database, &summary)?;
     }
 
-    renumber_reviews(&mut old, &mut ledger.counters);
+    renumber_verdicts(&mut old, &mut ledger.counters);
     ledger.counters.run += 1;
     let number = ledger.counters.run;
-    for record in &mut old.files {
-        record.passed |= record.reading.is_waived();
-        if record.is_worth_sharing() {
-            rows::save_passes(database, record, number, &name, &Track::default())?;
+    for result in &mut old.files {
+        result.passed |= result.reading.is_waived();
+        if result.is_worth_sharing() {
+            rows::save_file_result(database, result, number, &name, &Track::default())?;
         }
     }
     let own: HashSet<&FileChange> = old.run.iter().flat_map(StoredReview::files).collect();
-    old.files.retain(|record| own.contains(&record.change) || record.awaits_cross_check);
+    old.files.retain(|result| own.contains(&result.change) || result.awaits_cross_check);
     let mut called = Vec::new();
-    for reviewer in old.files.iter().filter_map(|record| record.reviewer.clone()) {
+    for reviewer in old.files.iter().filter_map(|result| result.reviewer.clone()) {
         if !called.contains(&reviewer) {
             called.push(reviewer);
         }
@@ -408,12 +290,143 @@ fn take_in(
     };
     old.decided.iter().for_each(|text| ledger.rule_out(text));
     rows::save_branch(database, &ledger.branch)?;
-    rows::save_run(database, &before, &ledger)
+    rows::save_review(database, &before, &ledger)
+}
+
+impl OldLedger {
+    /// Whether `status` showed the finding.
+    fn was_shown_by_status(&self, old: &OldFinding) -> bool {
+        let touched = old.repeated_in.max(old.settled_in).unwrap_or(0).max(old.raised_in);
+        let is_in_run = self.run_files().any(|file| Some(&file.path) == old.details.path.as_ref());
+        old.status == Status::Open
+            || touched > self.rounds.restarted
+            || is_in_run && old.status != Status::Fixed
+    }
+
+    fn run_files(&self) -> impl Iterator<Item = &FileChange> {
+        self.run.iter().flat_map(StoredReview::files)
+    }
+
+    /// The finding as it stands in this ledger's run, and its trail as format 2 would have it.
+    fn finding(
+        &self,
+        repo: &Repo,
+        old: &OldFinding,
+        number: FindingId,
+        checkout: &Checkout,
+    ) -> (Finding, Trail) {
+        let occurrences = Vec::from_iter(
+            old.occurrences
+                .iter()
+                .map(|occurrence| self.occurrence(repo, old, occurrence, checkout)),
+        );
+        let reason = old.reason.clone().unwrap_or_default();
+        let fixes = Vec::from_iter(
+            old.fix.iter().map(|fix| self.fix(repo, old, fix, &occurrences, checkout)),
+        );
+        let finding = Finding {
+            former_id: Some(old.id),
+            stated_in: old.occurrences.last().and_then(|occurrence| occurrence.file.clone()),
+            settlement: match old.status {
+                Status::Rejected => Some(Settlement::Rejected(reason)),
+                Status::Deferred => Some(Settlement::Deferred(reason)),
+                Status::Open | Status::Fixed => None,
+            },
+            answer: old.answer.clone(),
+            marked_fixed: old.marked_fixed,
+            escalation: old.escalation.clone(),
+            is_fixed: old.status == Status::Fixed,
+            round_effect: self.round_effect(old),
+            ..Finding::new(number, old.details.clone(), &old.section, &checkout.branch, old.updated)
+        };
+        (finding, Trail { occurrences, fixes })
+    }
+
+    /// What this ledger's latest round did to the finding.
+    fn round_effect(&self, old: &OldFinding) -> Option<RoundEffect> {
+        let round = self.run.as_ref()?.round?;
+        if old.raised_in == round {
+            Some(RoundEffect::New)
+        } else if old.repeated_in == Some(round) {
+            Some(RoundEffect::Repeated)
+        } else if old.status == Status::Fixed && old.settled_in == Some(round) {
+            Some(RoundEffect::Closed)
+        } else {
+            None
+        }
+    }
+
+    fn occurrence(
+        &self,
+        repo: &Repo,
+        old: &OldFinding,
+        occurrence: &OldOccurrence,
+        checkout: &Checkout,
+    ) -> Format2Occurrence {
+        let own = old.details.path.as_ref().map(|path| self.state(repo, path, occurrence));
+        let files = match &own {
+            Some(own) if old.was_in_change => vec![self.change_to(own)],
+            _ => self.run_files().map(FileChange::at_new_path).collect(),
+        };
+        Format2Occurrence {
+            base: None,
+            tree: occurrence.tree.clone(),
+            files,
+            own,
+            home: checkout.clone(),
+        }
+    }
+
+    /// A fix in another file rests on all that differs from the last sighting, if git still knows.
+    fn fix(
+        &self,
+        repo: &Repo,
+        old: &OldFinding,
+        fix: &OldFix,
+        occurrences: &[Format2Occurrence],
+        checkout: &Checkout,
+    ) -> Format2Fix {
+        let mut content = self.occurrence(repo, old, &fix.content, checkout);
+        let mut undone_by =
+            Vec::from_iter(occurrences.iter().filter_map(|occurrence| occurrence.own.clone()));
+        content.files = Vec::from_iter(content.own.iter().map(|own| self.change_to(own)));
+        if fix.place == "elsewhere" {
+            let edits = occurrences
+                .last()
+                .map(|occurrence| repo.changes(&occurrence.tree, &content.tree, &Paths::default()));
+            content.files = edits.and_then(Result::ok).unwrap_or_default();
+            let before = |edit: &FileChange| FileState {
+                path: edit.path.clone(),
+                version: edit.old.clone(),
+            };
+            undone_by = content.files.iter().map(before).collect();
+        }
+        Format2Fix { content, undone_by }
+    }
+
+    /// Format 1 kept no mode, so that comes from the tree unless git has pruned it.
+    fn state(&self, repo: &Repo, path: &RepoPath, occurrence: &OldOccurrence) -> FileState {
+        let in_tree = repo
+            .files(&occurrence.tree, std::slice::from_ref(path))
+            .unwrap_or_default()
+            .remove(path);
+        let guessed = || Some(Version { mode: "100644".to_owned(), id: occurrence.file.clone()? });
+        FileState { path: path.clone(), version: in_tree.or_else(guessed) }
+    }
+
+    /// The change that led to this file, from the old version that its records have.
+    fn change_to(&self, file: &FileState) -> FileChange {
+        let recorded = self.files.iter().map(|result| &result.change);
+        let known = self.run_files().chain(recorded).filter(|change| change.path == file.path);
+        let nearest = known.min_by_key(|change| change.new != file.version);
+        let old = nearest.and_then(|change| change.at_new_path().old);
+        FileChange { path: file.path.clone(), renamed_from: None, old, new: file.version.clone() }
+    }
 }
 
 /// Gives the reviews numbers of the repository, and each record its reviewer. A file of format 1
 /// counted its reviews from 1, and only they named a reviewer.
-fn renumber_reviews(old: &mut OldLedger, counters: &mut Counters) {
+fn renumber_verdicts(old: &mut OldLedger, counters: &mut Counters) {
     let mut renumbered = HashMap::new();
     old.reviews.sort_by_key(|review| review.number);
     for review in &mut old.reviews {
@@ -421,9 +434,9 @@ fn renumber_reviews(old: &mut OldLedger, counters: &mut Counters) {
         renumbered.insert(review.number, (counters.review, review.reviewer.clone()));
         review.number = counters.review;
     }
-    for record in &mut old.files {
-        let (number, reviewer) = renumbered.get(&record.review).cloned().unzip();
-        (record.review, record.reviewer) = (number.unwrap_or(NO_REVIEW), reviewer);
+    for result in &mut old.files {
+        let (number, reviewer) = renumbered.get(&result.review).cloned().unzip();
+        (result.review, result.reviewer) = (number.unwrap_or(NO_REVIEW), reviewer);
     }
     for section in old.run.iter_mut().flat_map(|run| &mut run.sections) {
         section.review = section.review.and_then(|number| Some(renumbered.get(&number)?.0));

@@ -16,7 +16,7 @@ use crate::change::target::{Source, Target};
 use crate::change::{FileChange, FileState, Oid, Version};
 use crate::finding::line_of_work::LineOfWork;
 use crate::finding::loaded_change::LoadedChange;
-use crate::finding::occurrence::SeenChange;
+use crate::finding::occurrence::OccurrenceSource;
 use crate::finding::place::LineMap;
 use crate::finding::{Finding, FindingOccurrence, Fix};
 use crate::git::Repo;
@@ -41,30 +41,30 @@ const NEW_TABLES: &str = "
 #[derive(Deserialize)]
 pub struct Trail {
     #[serde(rename = "sightings")]
-    pub occurrences: Vec<SeenFiles>,
-    pub fixes: Vec<FixedFiles>,
+    pub occurrences: Vec<Format2Occurrence>,
+    pub fixes: Vec<Format2Fix>,
 }
 
 #[derive(Deserialize)]
-pub struct SeenFiles {
+pub struct Format2Occurrence {
     pub base: Option<Oid>,
     pub tree: Oid,
     /// The part of the change that the finding went with.
     pub files: Vec<FileChange>,
     /// The file that the finding names.
     pub own: Option<FileState>,
-    pub home: Home,
+    pub home: Checkout,
 }
 
 #[derive(Deserialize)]
-pub struct FixedFiles {
-    pub content: SeenFiles,
+pub struct Format2Fix {
+    pub content: Format2Occurrence,
     /// The faulty versions.
     pub undone_by: Vec<FileState>,
 }
 
 #[derive(Clone, Deserialize)]
-pub struct Home {
+pub struct Checkout {
     /// A ref, or the name of a detached HEAD.
     pub branch: String,
     pub worktree: String,
@@ -102,18 +102,20 @@ pub fn with_edits(
 ) -> Result<Vec<Finding>> {
     let mut by_tree: HashMap<&Oid, Vec<&Target>> = HashMap::new();
     targets.iter().for_each(|target| by_tree.entry(&target.tree).or_default().push(target));
-    let work_of = |seen: &SeenFiles| {
-        let mut own = by_tree.get(&seen.tree).into_iter().flatten().copied();
-        seen.work(own.find(|target| seen.base.as_ref().is_none_or(|base| *base == target.base)))
+    let work_of = |occurrence: &Format2Occurrence| {
+        let mut own = by_tree.get(&occurrence.tree).into_iter().flatten().copied();
+        occurrence.work(
+            own.find(|target| occurrence.base.as_ref().is_none_or(|base| *base == target.base)),
+        )
     };
     for batch in old.chunks_mut(BATCH) {
         let mut read = LoadedChange::default();
         read_lines(repo, &mut read, batch.iter().flat_map(|(_, trail)| trail.versions()))?;
         for (finding, Trail { occurrences, fixes }) in batch {
-            for seen in &*occurrences {
-                finding.occurrences.push(seen.occurrence(finding, &read));
-                let mut work = work_of(seen);
-                if fixes.iter().any(|fix| fix.content.home.branch == seen.home.branch) {
+            for occurrence in &*occurrences {
+                finding.occurrences.push(occurrence.occurrence(finding, &read));
+                let mut work = work_of(occurrence);
+                if fixes.iter().any(|fix| fix.content.home.branch == occurrence.home.branch) {
                     work = work.commit_alone();
                 }
                 if work != LineOfWork::default() && !finding.open_in.contains(&work) {
@@ -131,15 +133,16 @@ pub fn with_edits(
 impl Trail {
     fn versions(&self) -> impl Iterator<Item = &Version> {
         let contents = || self.occurrences.iter().chain(self.fixes.iter().map(|fix| &fix.content));
-        let changed =
-            contents().flat_map(|seen| &seen.files).flat_map(|file| [&file.old, &file.new]);
+        let changed = contents()
+            .flat_map(|occurrence| &occurrence.files)
+            .flat_map(|file| [&file.old, &file.new]);
         let faulty = self.fixes.iter().flat_map(|fix| &fix.undone_by);
-        let states = contents().filter_map(|seen| seen.own.as_ref()).chain(faulty);
+        let states = contents().filter_map(|occurrence| occurrence.own.as_ref()).chain(faulty);
         changed.chain(states.map(|state| &state.version)).flatten()
     }
 }
 
-impl SeenFiles {
+impl Format2Occurrence {
     fn work(&self, target: Option<&Target>) -> LineOfWork {
         let is_committed =
             target.is_some_and(|target| matches!(target.source, Source::Head | Source::Commit));
@@ -175,17 +178,17 @@ impl SeenFiles {
         loaded.files.extend(self.own.clone().and_then(|own| Some((own.path, own.version?))));
         loaded.blobs.clone_from(&read.blobs);
         let place = self.own.as_ref().map(|own| (own.path.clone(), self.lines(finding, read)));
-        let seen = SeenChange {
+        let source = OccurrenceSource {
             base: self.base.as_ref(),
             tree: &self.tree,
             loaded: &loaded,
             reviewed: &self.files,
         };
-        seen.occurrence(place, &finding.details.also_at)
+        source.occurrence(place, &finding.details.also_at)
     }
 }
 
-impl FixedFiles {
+impl Format2Fix {
     fn fix(&self, finding: &Finding, work: LineOfWork, read: &LoadedChange) -> Fix {
         let mut edits = Vec::new();
         for FileState { path, version } in &self.undone_by {

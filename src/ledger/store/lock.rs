@@ -13,7 +13,7 @@ use crate::base::text;
 use crate::sys::files;
 
 /// Long enough to outlast another command's glance at the lock.
-const CLAIM_WAIT: Duration = Duration::from_millis(300);
+const LOCK_WAIT: Duration = Duration::from_millis(300);
 
 /// The lock file starts with the pid in so many characters. The review's latest activity follows.
 const PID_WIDTH: usize = 10;
@@ -31,6 +31,14 @@ impl ReviewLock {
         line.resize(ACTIVITY_BYTES, b' ');
         for file in &self.0 {
             let _ = file.write_all_at(&line, PID_WIDTH as u64);
+        }
+    }
+}
+
+impl Drop for ReviewLock {
+    fn drop(&mut self) {
+        for file in &self.0 {
+            let _ = file.set_len(0);
         }
     }
 }
@@ -58,7 +66,7 @@ impl LedgerStore {
 
     fn lock(&self) -> Result<Option<File>> {
         let file = self.lock_file().map_err(database::unwritable)?;
-        match files::lock_within(file, CLAIM_WAIT) {
+        match files::lock_within(file, LOCK_WAIT) {
             Ok(file) => {
                 let blank = format!("{:PID_WIDTH$}{:ACTIVITY_BYTES$}", std::process::id(), "");
                 file.write_all_at(blank.as_bytes(), 0).context("cannot store the result")?;
@@ -96,13 +104,5 @@ impl LedgerStore {
         let content = std::fs::read(self.lock_path()).ok()?;
         let pid = std::str::from_utf8(content.get(..PID_WIDTH)?).ok()?.trim().parse().ok()?;
         (pid > 1 && self.is_running()).then(|| Pid::from_raw(pid))
-    }
-}
-
-impl Drop for ReviewLock {
-    fn drop(&mut self) {
-        for file in &self.0 {
-            let _ = file.set_len(0);
-        }
     }
 }

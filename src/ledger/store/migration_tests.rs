@@ -55,12 +55,12 @@ impl OldBranch {
             finding["path"] = Value::Null;
             findings.push(finding);
         }
-        let mut record = ledger["files"][1].clone();
-        record["change"]["path"] = branch.into();
-        (record["reading"], record["passed"]) = (self.reading.clone(), self.passed.into());
+        let mut result = ledger["files"][1].clone();
+        result["change"]["path"] = branch.into();
+        (result["reading"], result["passed"]) = (self.reading.clone(), self.passed.into());
         ledger["findings"] = findings.into();
         ledger["last_finding"] = self.last_finding.into();
-        ledger["files"] = json!([record]);
+        ledger["files"] = json!([result]);
         file.to_string()
     }
 }
@@ -70,7 +70,7 @@ fn branch_name(number: usize) -> String {
 }
 
 /// Migrates these files, one for each branch, as a command on branch 0 does.
-fn take_in(database: &mut Connection, repo: &Repo, files: &[String]) -> Result<()> {
+fn import(database: &mut Connection, repo: &Repo, files: &[String]) -> Result<()> {
     let directory = repo.git_dir.join("rubber-duck");
     std::fs::create_dir(&directory).unwrap();
     for (number, json) in files.iter().enumerate() {
@@ -93,17 +93,17 @@ fn each_branch_keeps_its_findings_and_only_its_passes_and_waivers_are_passes() {
     proptest!(crate::seeded(32), |(old in prop::collection::vec(old_branch(), 1..4))| {
         let mut database = database::in_memory().unwrap();
         let mut files = Vec::from_iter(old.iter().enumerate().map(|(at, old)| old.json(&branch_name(at))));
-        take_in(&mut database, &repo, &files).unwrap();
+        import(&mut database, &repo, &files).unwrap();
         let findings = stored_findings(&database);
         // Each file is taken in once, whatever becomes of it.
         files.iter_mut().for_each(|json| json.push('\n'));
-        take_in(&mut database, &repo, &files).unwrap();
+        import(&mut database, &repo, &files).unwrap();
         prop_assert_eq!(&stored_findings(&database), &findings);
 
         let passes: Vec<FileResult> = select(&database, "SELECT json FROM passes", []).unwrap();
         for (at, old) in old.iter().enumerate() {
             let name = branch_name(at);
-            let ledger = rows::load_run(&database, rows::stored_branch(&database, &name).unwrap().unwrap()).unwrap();
+            let ledger = rows::load_review(&database, rows::stored_branch(&database, &name).unwrap().unwrap()).unwrap();
             let mut kept = BTreeMap::new();
             for finding in &ledger.findings {
                 prop_assert!(finding.branch == name && finding.number.0 <= ledger.counters.finding);
@@ -125,7 +125,7 @@ fn a_cut_file_stops_its_own_branch_and_no_other() {
         let mut files = [0, 1].map(|at| old.json(&branch_name(at)));
         let length = cut.index(files[damaged].len());
         files[damaged].truncate(length);
-        let result = take_in(&mut database, &repo, &files);
+        let result = import(&mut database, &repo, &files);
         prop_assert_eq!(result.is_err(), damaged == 0);
         let expected = if damaged == 0 { 0 } else { old.findings.len() };
         prop_assert_eq!(stored_findings(&database).len(), expected);
@@ -139,6 +139,6 @@ fn an_id_above_its_files_counter_does_not_take_the_number_of_another_finding() {
     let findings = BTreeMap::from([(1, "open".to_owned())]);
     let old = OldBranch { findings, last_finding: 0, reading: json!("read"), passed: false };
     let mut database = database::in_memory().unwrap();
-    take_in(&mut database, &repo, &[0, 1].map(|at| old.json(&branch_name(at)))).unwrap();
+    import(&mut database, &repo, &[0, 1].map(|at| old.json(&branch_name(at)))).unwrap();
     assert_eq!(stored_findings(&database).len(), 2);
 }

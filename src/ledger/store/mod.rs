@@ -41,14 +41,14 @@ pub struct LedgerStore {
 
 struct Opened {
     connection: Connection,
-    place: Place,
+    storage: Storage,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Storage {
     Disk,
     /// There is no file yet, and only a write makes one.
-    Nowhere,
+    Missing,
     /// The file is of an earlier format and cannot be written, so a copy was migrated.
     Copy,
 }
@@ -81,20 +81,20 @@ impl LedgerStore {
             _ => None,
         };
         let branch = other.unwrap_or_else(|| self.branch.clone());
-        Ok(self.turned_to(BranchTrack { branch, track: target.track() }))
+        Ok(self.switched_to(BranchTrack { branch, track: target.track() }))
     }
 
     /// The store of the latest review that was started on this branch.
     pub fn of_latest_review(self) -> Result<Self> {
         let origin = self.origin()?;
-        let state = self.query(|database| self.state(database, origin))?;
+        let state = self.query(|database| self.branch_state(database, origin))?;
         Ok(match state.latest_elsewhere {
             // The branch may have been renamed since.
-            Some(place) if origin.former_names.contains(&place.branch) => {
+            Some(latest) if origin.former_names.contains(&latest.branch) => {
                 let branch = self.branch.clone();
-                self.turned_to(BranchTrack { branch, ..place })
+                self.switched_to(BranchTrack { branch, ..latest })
             }
-            Some(place) => self.turned_to(place),
+            Some(latest) => self.switched_to(latest),
             None => self,
         })
     }
@@ -108,7 +108,7 @@ impl LedgerStore {
         Self::of(&latest.repo)
     }
 
-    fn turned_to(self, BranchTrack { branch, track }: BranchTrack) -> Self {
+    fn switched_to(self, BranchTrack { branch, track }: BranchTrack) -> Self {
         if branch == self.branch && track.is_main() {
             return self;
         }
@@ -159,22 +159,22 @@ impl LedgerStore {
             let before = self.load(database, origin, numbers)?;
             let (mut ledger, now) = (before.clone(), Timestamp::now());
             let result = change(&mut ledger, now)?;
-            ledger.settle();
+            ledger.grant_passes();
             if ledger.branch.decided != before.branch.decided {
                 rows::hand_down_decisions(database, &self.repo)?;
             }
             rows::save_branch(database, &ledger.branch)?;
             rows::remove_branches(database, &origin.former_names, &self.track)?;
-            rows::save_run(database, &before, &ledger)?;
+            rows::save_review(database, &before, &ledger)?;
             for number in rows::save_changed_findings(database, &before, &ledger)? {
-                settle_runs_held_up_by(database, number)?;
+                grant_passes_held_up_by(database, number)?;
             }
             if ledger.branch.run != before.branch.run {
                 rows::prune(database, now)?;
                 if let Some((own, origin)) = checked_out {
                     let here =
                         BranchTrack { branch: self.branch.clone(), track: self.track.clone() };
-                    let state = own.state(database, origin)?;
+                    let state = own.branch_state(database, origin)?;
                     rows::save_branch(
                         database,
                         &BranchState { latest_elsewhere: Some(here), ..state },
@@ -185,7 +185,7 @@ impl LedgerStore {
         })
     }
 
-    fn state(&self, database: &Connection, origin: &BranchOrigin) -> Result<BranchState> {
+    fn branch_state(&self, database: &Connection, origin: &BranchOrigin) -> Result<BranchState> {
         rows::find_branch(database, &self.repo, &self.branch, &self.track, origin)
     }
 
@@ -195,7 +195,7 @@ impl LedgerStore {
         origin: &BranchOrigin,
         numbers: &[FindingId],
     ) -> Result<BranchLedger> {
-        let mut ledger = rows::load_run(database, self.state(database, origin)?)?;
+        let mut ledger = rows::load_review(database, self.branch_state(database, origin)?)?;
         ledger.other_findings = rows::findings_by_numbers(database, numbers)?;
         ledger
             .other_findings
@@ -223,7 +223,7 @@ impl LedgerStore {
     fn query<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.with_database(false, |database| {
             let result = read(&*database.transaction()?);
-            result.map_err(|failure| match database::behind(database, failure) {
+            result.map_err(|failure| match database::damage_behind(database, failure) {
                 failure if failure.kind == FailureKind::System => {
                     failure.context(format!("cannot read the ledger {}", self.path.display()))
                 }
@@ -242,10 +242,10 @@ impl LedgerStore {
         work: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
-        let still_serves = |opened: &Opened| match opened.place {
-            Place::Disk => true,
-            Place::Nowhere => !writes && !self.path.exists(),
-            Place::Copy => !writes,
+        let still_serves = |opened: &Opened| match opened.storage {
+            Storage::Disk => true,
+            Storage::Missing => !writes && !self.path.exists(),
+            Storage::Copy => !writes,
         };
         let opened = slot.take().filter(still_serves).map_or_else(|| self.connect(writes), Ok)?;
         work(&mut slot.insert(opened).connection)
@@ -260,9 +260,9 @@ impl LedgerStore {
                 created?;
             }
         }
-        let (mut connection, mut place) = match self.path.exists() {
-            true => (database::open(&self.path)?, Place::Disk),
-            false => (database::in_memory()?, Place::Nowhere),
+        let (mut connection, mut storage) = match self.path.exists() {
+            true => (database::open(&self.path)?, Storage::Disk),
+            false => (database::in_memory()?, Storage::Missing),
         };
         let upgrade = |database: &Connection| format_2::upgrade(database, &self.repo);
         if !database::is_current(&connection)?
@@ -271,18 +271,18 @@ impl LedgerStore {
             if writes {
                 return Err(failure);
             }
-            (connection, place) = (database::copy_in_memory(&connection)?, Place::Copy);
+            (connection, storage) = (database::copy_in_memory(&connection)?, Storage::Copy);
             upgrade(&connection)?;
         }
         format_1::migrate(&mut connection, &self.repo, &self.branch, old_files)?;
-        Ok(Opened { connection, place })
+        Ok(Opened { connection, storage })
     }
 }
 
 /// Stores the passes of each run that converges now that the finding is settled. A decision holds for
 /// every branch that has the change.
-fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
-    for summary in rows::held_up_by(database, finding)? {
+fn grant_passes_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
+    for summary in rows::reviews_held_up_by(database, finding)? {
         let track = summary.target.track();
         let own = rows::stored_branch(database, &track.key(&summary.branch))?
             .filter(|branch| branch.run == Some(summary.number));
@@ -293,11 +293,11 @@ fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<(
             run: Some(summary.number),
             ..BranchState::default()
         };
-        let before = rows::load_run(database, own.unwrap_or(earlier))?;
+        let before = rows::load_review(database, own.unwrap_or(earlier))?;
         if before.state() == State::Converged {
             let mut ledger = before.clone();
-            ledger.settle();
-            rows::save_run(database, &before, &ledger)?;
+            ledger.grant_passes();
+            rows::save_review(database, &before, &ledger)?;
             if is_latest {
                 rows::save_branch(database, &ledger.branch)?;
             }

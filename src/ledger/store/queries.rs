@@ -3,10 +3,10 @@
 use rusqlite::params;
 
 use super::LedgerStore;
-use super::database::{execute, search, select};
+use super::database::{execute, find_damage, select};
 use super::rows::{
-    LATEST_BRANCH_PASSES, RunSummary, counters, findings_by_numbers, pass_key, reviews,
-    save_counters, save_pass, save_summary,
+    RunSummary, counters, findings_by_numbers, pass_key, save_counters, save_pass, save_summary,
+    verdicts,
 };
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
@@ -16,6 +16,8 @@ use crate::finding::line_of_work::LineOfWork;
 use crate::finding::lines::Line;
 use crate::finding::{Finding, FindingId};
 use crate::ledger::{BranchState, FileResult, StoredVerdict};
+
+const MOST_BRANCH_REVIEWS: u32 = 50;
 
 /// A reading, and the findings that keep its run from converging.
 pub type StoredReading = (FileResult, Vec<FindingId>);
@@ -55,17 +57,17 @@ impl LedgerStore {
     /// See `FileResult::denial`.
     pub fn passes_and_denials_of(&self, paths: &[RepoPath]) -> Result<Vec<FileResult>> {
         let sql = "SELECT DISTINCT json FROM passes WHERE path IN (SELECT value FROM json_each(?))";
-        self.query(|database| select(database, sql, [self.keys_of(paths)?]))
+        self.query(|database| select(database, sql, [self.path_keys(paths)?]))
     }
 
     pub fn readings_of(&self, paths: &[&RepoPath]) -> Result<Vec<StoredReading>> {
         let sql = "SELECT '[' || readings.json || ',' || holding_up || ']' \
             FROM readings JOIN runs ON number = run WHERE path IN (SELECT value FROM json_each(?))";
-        self.query(|database| select(database, sql, [self.keys_of(paths.iter().copied())?]))
+        self.query(|database| select(database, sql, [self.path_keys(paths.iter().copied())?]))
     }
 
     /// A JSON list of the names that these paths have on the store's track.
-    fn keys_of<'p>(&self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<String> {
+    fn path_keys<'p>(&self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<String> {
         let keys = Vec::from_iter(paths.into_iter().map(|path| self.track.key(path.as_str())));
         Ok(serde_json::to_string(&keys)?)
     }
@@ -97,9 +99,7 @@ impl LedgerStore {
             Ok(())
         })
     }
-}
 
-impl LedgerStore {
     pub fn has_findings(&self) -> Result<bool> {
         let sql = "SELECT json_quote(number) FROM findings LIMIT 1";
         self.query(|database| Ok(!select::<FindingId>(database, sql, [])?.is_empty()))
@@ -112,7 +112,7 @@ impl LedgerStore {
     }
 
     /// As `findings_under`, each with the work in which it is open.
-    pub fn work_under(&self, keys: &[Line]) -> Result<Vec<(FindingId, Vec<LineOfWork>)>> {
+    pub fn lines_of_work_under(&self, keys: &[Line]) -> Result<Vec<(FindingId, Vec<LineOfWork>)>> {
         let sql = "SELECT json_array(number, json -> '$.open_in') FROM findings WHERE number IN \
             (SELECT finding FROM json_each(?) CROSS JOIN finding_keys ON finding_keys.key = value)";
         self.query(|database| select(database, sql, [serde_json::to_string(keys)?]))
@@ -125,9 +125,7 @@ impl LedgerStore {
     pub fn every_finding(&self) -> Result<Vec<Finding>> {
         self.query(|database| select(database, "SELECT json FROM findings ORDER BY number", []))
     }
-}
 
-impl LedgerStore {
     /// The latest first.
     pub fn runs(&self) -> Result<Vec<RunSummary>> {
         self.query(|database| {
@@ -146,31 +144,29 @@ impl LedgerStore {
     }
 
     /// The latest converged reviews of branches.
-    pub fn branch_passes(&self) -> Result<Vec<Target>> {
+    pub fn converged_branch_reviews(&self) -> Result<Vec<Target>> {
         if !self.track.is_main() {
             return Ok(Vec::new());
         }
         let sql = "SELECT json_extract(json, '$.target') FROM runs WHERE is_branch_pass ORDER BY number DESC LIMIT ?";
-        self.query(|database| select(database, sql, [LATEST_BRANCH_PASSES]))
+        self.query(|database| select(database, sql, [MOST_BRANCH_REVIEWS]))
     }
 
     pub fn reviews_of<'r>(
         &self,
-        records: impl IntoIterator<Item = &'r FileResult>,
+        results: impl IntoIterator<Item = &'r FileResult>,
     ) -> Result<Vec<StoredVerdict>> {
-        self.query(|database| reviews(database, records.into_iter().map(|record| record.review)))
+        self.query(|database| verdicts(database, results.into_iter().map(|result| result.review)))
     }
-}
 
-impl LedgerStore {
     /// Reads all of the ledger. Another command reads only its own rows, and so may miss damage.
     pub fn check(&self) -> Result<()> {
         self.query(|database| {
-            if let Some(damage) = search(database) {
+            if let Some(damage) = find_damage(database) {
                 return Err(damage);
             }
-            let records = "SELECT json FROM passes UNION ALL SELECT json FROM readings";
-            select::<FileResult>(database, records, [])?;
+            let results = "SELECT json FROM passes UNION ALL SELECT json FROM readings";
+            select::<FileResult>(database, results, [])?;
             select::<StoredVerdict>(database, "SELECT json FROM reviews", [])?;
             select::<BranchState>(database, "SELECT json FROM branches", [])?;
             select::<Finding>(database, "SELECT json FROM findings", [])?;

@@ -29,8 +29,9 @@ use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
 
 /// How long the readings of a run that never converged can save a call.
-const READINGS_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
-pub const LATEST_BRANCH_PASSES: u32 = 50;
+const UNCONVERGED_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// How many branches, each made from the next, hand decisions down.
+const MOST_GENERATIONS: usize = 20;
 
 /// What is kept of every run.
 #[derive(Serialize, Deserialize)]
@@ -56,14 +57,14 @@ pub struct RunSummary {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Detail {
+struct ReviewDetail {
     run: StoredReview,
     files: Vec<FileResult>,
-    findings: Vec<FindingInRun>,
+    findings: Vec<FindingInReview>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct FindingInRun {
+struct FindingInReview {
     number: FindingId,
     is_fixed: bool,
     #[serde(rename = "development")]
@@ -81,12 +82,12 @@ pub fn save_counters(database: &Connection, counters: &Counters) -> Result<()> {
 }
 
 /// The ledger with the run that `branch` names.
-pub fn load_run(database: &Connection, branch: BranchState) -> Result<BranchLedger> {
+pub fn load_review(database: &Connection, branch: BranchState) -> Result<BranchLedger> {
     let sql = "SELECT detail FROM runs WHERE number = ? AND detail IS NOT NULL";
-    let detail: Option<Detail> = select(database, sql, [branch.run])?.pop();
+    let detail: Option<ReviewDetail> = select(database, sql, [branch.run])?.pop();
     let mut ledger =
         BranchLedger { counters: counters(database)?, branch, ..BranchLedger::default() };
-    let Some(Detail { run, files, findings }) = detail else { return Ok(ledger) };
+    let Some(ReviewDetail { run, files, findings }) = detail else { return Ok(ledger) };
     let numbers = Vec::from_iter(findings.iter().map(|finding| finding.number));
     ledger.findings = findings_by_numbers(database, &numbers)?;
     for finding in &mut ledger.findings {
@@ -97,11 +98,11 @@ pub fn load_run(database: &Connection, branch: BranchState) -> Result<BranchLedg
     }
     let of_sections = run.sections.iter().filter_map(|section| section.review);
     ledger.reviews =
-        reviews(database, files.iter().map(|record| record.review).chain(of_sections))?;
+        verdicts(database, files.iter().map(|result| result.review).chain(of_sections))?;
     Ok(BranchLedger { run: Some(run), files, ..ledger })
 }
 
-pub fn reviews(
+pub fn verdicts(
     database: &Connection,
     numbers: impl Iterator<Item = u32>,
 ) -> Result<Vec<StoredVerdict>> {
@@ -109,27 +110,37 @@ pub fn reviews(
     select(database, sql, [serde_json::to_string(&BTreeSet::from_iter(numbers))?])
 }
 
-pub fn held_up_by(database: &Connection, finding: FindingId) -> Result<Vec<RunSummary>> {
+pub fn reviews_held_up_by(database: &Connection, finding: FindingId) -> Result<Vec<RunSummary>> {
     let sql = "SELECT json FROM runs WHERE detail IS NOT NULL \
         AND ? IN (SELECT value FROM json_each(holding_up))";
     select(database, sql, [finding.0])
 }
 
 /// Stores the run, and what it has added since `before` for other runs to use.
-pub fn save_run(database: &Connection, before: &BranchLedger, ledger: &BranchLedger) -> Result<()> {
+pub fn save_review(
+    database: &Connection,
+    before: &BranchLedger,
+    ledger: &BranchLedger,
+) -> Result<()> {
     save_counters(database, &ledger.counters)?;
-    for review in ledger.reviews.iter().filter(|review| review.number > before.counters.review) {
-        let values = params![review.number, serde_json::to_string(review)?];
+    for verdict in ledger.reviews.iter().filter(|verdict| verdict.number > before.counters.review) {
+        let values = params![verdict.number, serde_json::to_string(verdict)?];
         execute(database, "INSERT INTO reviews VALUES (?, ?)", values)?;
     }
     let Some(run) = &ledger.run else { return Ok(()) };
     let mut stored = HashMap::new();
     if before.branch.run == ledger.branch.run {
-        stored.extend(before.files.iter().map(|record| ((&record.change, &record.member), record)));
+        stored.extend(before.files.iter().map(|result| ((&result.change, &result.member), result)));
     }
-    for record in ledger.files.iter().filter(|record| record.is_worth_sharing()) {
-        if stored.get(&(&record.change, &record.member)) != Some(&record) {
-            save_passes(database, record, run.number, &ledger.branch.name, &run.target.track())?;
+    for result in ledger.files.iter().filter(|result| result.is_worth_sharing()) {
+        if stored.get(&(&result.change, &result.member)) != Some(&result) {
+            save_file_result(
+                database,
+                result,
+                run.number,
+                &ledger.branch.name,
+                &run.target.track(),
+            )?;
         }
     }
     let summary = RunSummary {
@@ -147,14 +158,17 @@ pub fn save_run(database: &Connection, before: &BranchLedger, ledger: &BranchLed
         question: None,
     };
     save_summary(database, &summary)?;
-    let findings = ledger.findings.iter().map(|finding| FindingInRun {
+    let findings = ledger.findings.iter().map(|finding| FindingInReview {
         number: finding.number,
         is_fixed: finding.is_fixed,
         round_effect: finding.round_effect,
         is_in_base: finding.is_in_base,
     });
-    let detail =
-        Detail { run: run.clone(), files: ledger.files.clone(), findings: findings.collect() };
+    let detail = ReviewDetail {
+        run: run.clone(),
+        files: ledger.files.clone(),
+        findings: findings.collect(),
+    };
     let holding_up = serde_json::to_string(&Vec::from_iter(ledger.holding_up()))?;
     let values = params![holding_up, serde_json::to_string(&detail)?, run.number];
     execute(database, "UPDATE runs SET holding_up = ?, detail = ? WHERE number = ?", values)
@@ -179,27 +193,27 @@ pub fn save_summary(database: &Connection, run: &RunSummary) -> Result<()> {
 pub fn prune(database: &Connection, now: Timestamp) -> Result<()> {
     let sql = "UPDATE runs SET detail = NULL WHERE detail IS NOT NULL AND (is_converged OR started < ?) \
         AND number NOT IN (SELECT run FROM branches WHERE run IS NOT NULL)";
-    execute(database, sql, [now.as_second() - READINGS_KEPT_FOR.as_secs()])?;
+    execute(database, sql, [now.as_second() - UNCONVERGED_KEPT_FOR.as_secs()])?;
     let sql = "DELETE FROM readings WHERE run IN (SELECT number FROM runs WHERE detail IS NULL AND started < ?)";
-    execute(database, sql, [now.as_second() - READINGS_KEPT_FOR.as_secs()])
+    execute(database, sql, [now.as_second() - UNCONVERGED_KEPT_FOR.as_secs()])
 }
 
 /// Stores the record of a run on `branch` as a pass, or else as a reading.
-pub fn save_passes(
+pub fn save_file_result(
     database: &Connection,
-    record: &FileResult,
+    result: &FileResult,
     run: u32,
     branch: &str,
     track: &Track,
 ) -> Result<()> {
-    let [path, old, new] = pass_key(&record.change, track);
-    let variant = digest(&(&record.change.renamed_from, &record.reviewer))?;
-    if record.passed {
+    let [path, old, new] = pass_key(&result.change, track);
+    let variant = short_digest(&(&result.change.renamed_from, &result.reviewer))?;
+    if result.passed {
         let sql = "DELETE FROM readings WHERE path = ? AND old = ? AND new = ? AND variant = ?";
         execute(database, sql, params![path, old, new, variant])?;
-        return save_pass(database, record, branch, track);
+        return save_pass(database, result, branch, track);
     }
-    let values = params![path, old, new, variant, run, serde_json::to_string(record)?];
+    let values = params![path, old, new, variant, run, serde_json::to_string(result)?];
     execute(database, "REPLACE INTO readings VALUES (?, ?, ?, ?, ?, ?)", values)
 }
 
@@ -210,7 +224,7 @@ pub fn save_pass(
     track: &Track,
 ) -> Result<()> {
     let waived_on = pass.reading.is_waived().then_some(branch);
-    let variant = digest(&(pass.change.paths(), &pass.reviewer, &pass.reading, waived_on))?;
+    let variant = short_digest(&(pass.change.paths(), &pass.reviewer, &pass.reading, waived_on))?;
     let json = serde_json::to_string(pass)?;
     for [path, old, new] in pass.change.without_rename().iter().map(|half| pass_key(half, track)) {
         let values = params![path, old, new, variant, waived_on, json];
@@ -226,7 +240,7 @@ pub fn pass_key(change: &FileChange, track: &Track) -> [String; 3] {
     [track.key(change.path.as_str()), side(&change.old), side(&change.new)]
 }
 
-fn digest(value: &impl serde::Serialize) -> Result<String> {
+fn short_digest(value: &impl serde::Serialize) -> Result<String> {
     Ok(text::digest(serde_json::to_vec(value)?)[..16].to_owned())
 }
 
@@ -269,30 +283,8 @@ pub fn save_finding(database: &Connection, finding: &Finding) -> Result<()> {
     execute(database, "INSERT INTO finding_keys SELECT value, ? FROM json_each(?)", values)
 }
 
-/// How many branches, each made from the next, hand decisions down.
-const MOST_GENERATIONS: usize = 20;
-
 pub fn stored_branch(database: &Connection, name: &str) -> Result<Option<BranchState>> {
     Ok(select(database, "SELECT json FROM branches WHERE name = ?", [name])?.pop())
-}
-
-/// The branch's state, under this name or a former one, or else a new one with the decisions of
-/// the branch from which it was made.
-fn find(
-    database: &Connection,
-    repo: &Repo,
-    name: &str,
-    origin: &BranchOrigin,
-) -> Result<BranchState> {
-    let state = match own(database, name, &Track::default(), origin)? {
-        Some(state) => state,
-        None => BranchState {
-            decided: inherited(database, repo, name, origin)?,
-            ..BranchState::default()
-        },
-    };
-    let birth = origin.birth.as_ref().map(ReflogEntry::id).or(state.birth.clone());
-    Ok(BranchState { name: name.to_owned(), birth, ..state })
 }
 
 /// As `find`, on any track. The user's decisions are the branch's, so each track has those of the main one.
@@ -303,16 +295,35 @@ pub fn find_branch(
     track: &Track,
     origin: &BranchOrigin,
 ) -> Result<BranchState> {
-    let main = find(database, repo, name, origin)?;
+    let main = main_track_state(database, repo, name, origin)?;
     if track.is_main() {
         return Ok(main);
     }
-    let state = own(database, name, track, origin)?.unwrap_or_default();
+    let state = stored_state(database, name, track, origin)?.unwrap_or_default();
     let BranchState { name, birth, decided, .. } = main;
     Ok(BranchState { name, birth, decided, track: track.clone(), ..state })
 }
 
-fn own(
+/// The branch's state, under this name or a former one, or else a new one with the decisions of
+/// the branch from which it was made.
+fn main_track_state(
+    database: &Connection,
+    repo: &Repo,
+    name: &str,
+    origin: &BranchOrigin,
+) -> Result<BranchState> {
+    let state = match stored_state(database, name, &Track::default(), origin)? {
+        Some(state) => state,
+        None => BranchState {
+            decided: inherited_decisions(database, repo, name, origin)?,
+            ..BranchState::default()
+        },
+    };
+    let birth = origin.birth.as_ref().map(ReflogEntry::id).or(state.birth.clone());
+    Ok(BranchState { name: name.to_owned(), birth, ..state })
+}
+
+fn stored_state(
     database: &Connection,
     name: &str,
     track: &Track,
@@ -329,7 +340,7 @@ fn own(
     Ok(None)
 }
 
-fn inherited(
+fn inherited_decisions(
     database: &Connection,
     repo: &Repo,
     name: &str,
@@ -344,7 +355,7 @@ fn inherited(
     for _ in 0..MOST_GENERATIONS {
         let Some(name) = parent else { break };
         let origin = repo.origin_of(&name)?;
-        if let Some(state) = own(database, &name, &Track::default(), &origin)? {
+        if let Some(state) = stored_state(database, &name, &Track::default(), &origin)? {
             return Ok(state.decided);
         }
         parent = repo.parent_of(&name, &origin)?;
@@ -356,7 +367,10 @@ fn inherited(
 pub fn hand_down_decisions(database: &Connection, repo: &Repo) -> Result<()> {
     for name in repo.branches()? {
         if stored_branch(database, &name)?.is_none() {
-            save_branch(database, &find(database, repo, &name, &repo.origin_of(&name)?)?)?;
+            save_branch(
+                database,
+                &main_track_state(database, repo, &name, &repo.origin_of(&name)?)?,
+            )?;
         }
     }
     Ok(())
