@@ -139,13 +139,15 @@ impl Edit {
         self.is_same_direction(edited.before, file.count_in(edited.line, region))
     }
 
+    fn has_lines_anywhere_in(&self, file: FileText<'_>) -> bool {
+        self.is_long() && self.mostly(|edited| file.count(edited.line) > edited.others)
+    }
+
     /// Whether this version of its file has the edit. A short line needs half of its neighbours, since
     /// two branches may each add a function with `return None` at the end of a file.
     pub fn is_in(&self, file: FileText<'_>) -> bool {
         let Some([region]) = self.anchors.region([file]) else {
-            return self.kind == EditKind::Addition
-                && self.is_long()
-                && self.mostly(|edited| file.count(edited.line) > edited.others);
+            return self.kind == EditKind::Addition && self.has_lines_anywhere_in(file);
         };
         let neighbours = || self.neighbours.iter().copied();
         let has_neighbours =
@@ -157,9 +159,7 @@ impl Edit {
 
     /// As `is_in`, for a part of a fix. A long line that the fix removed must not be back anywhere.
     pub fn is_kept_in(&self, file: FileText<'_>) -> bool {
-        let is_back = self.kind == EditKind::Removal
-            && self.is_long()
-            && self.mostly(|edited| file.count(edited.line) > edited.others);
+        let is_back = self.kind == EditKind::Removal && self.has_lines_anywhere_in(file);
         self.is_in(file) && !is_back
     }
 

@@ -14,6 +14,7 @@ const MOST_LINES: usize = 16;
 const NEAR_LINES: usize = 3;
 /// On each side.
 const MOST_ANCHORS: usize = 4;
+const MOST_FIX_PARTS: usize = 24;
 
 /// A line that the diff adds or removes. One of which only the spaces change counts as added.
 #[derive(Clone, Copy)]
@@ -123,7 +124,7 @@ impl<'a> FileEdits<'a> {
     /// The diff in the parts of which a fix may lose none, at most `most` and the nearest to `line` first:
     /// each added line, and what each hunk removes. One `else:` that is back does not undo a removal. All
     /// parts have the new path, since that is where they can be found.
-    pub fn fix_parts(&self, line: Option<u32>, most: usize) -> Vec<Edit> {
+    pub fn fix_parts(&self, line: Option<u32>) -> Vec<Edit> {
         let [old, new] = self.sides;
         let place = line.map_or(0..0, |line| line.saturating_sub(1) as usize..line as usize);
         let lines = self.significant_lines(|_| true);
@@ -140,7 +141,7 @@ impl<'a> FileEdits<'a> {
             ..edit
         };
         let mut edits = Vec::from_iter(
-            parts.iter().take(most).flat_map(|part| self.edits_of(part)).map(as_part),
+            parts.iter().take(MOST_FIX_PARTS).flat_map(|part| self.edits_of(part)).map(as_part),
         );
         // A file may be renamed again without harm to a fix in its lines.
         let is_only_renamed = old.path != new.path && old.mode() == new.mode();
@@ -311,7 +312,7 @@ mod tests {
                 prop_assert!(edit.is_made_by(sides) && edit.is_in(sides[1]) && !edit.is_in(sides[0]), "{edit:?}");
                 prop_assert!(edit.keys().any(|key| keys.contains(&key)));
             }
-            let parts = edits.fix_parts(Some(line), 24);
+            let parts = edits.fix_parts(Some(line));
             prop_assert!(!parts.is_empty());
             for part in parts {
                 prop_assert!(part.is_kept_in(sides[1]) && !part.is_kept_in(sides[0]), "{part:?}");

@@ -10,7 +10,6 @@ use crate::base::path::RepoPath;
 use crate::change::{FileChange, FileState};
 
 /// A fix is known by so many edits in each file, those nearest to the finding, and by so many files.
-const MOST_EDITS: usize = 24;
 const MOST_FILES: usize = 50;
 
 impl Finding {
@@ -185,6 +184,6 @@ fn fix_in_pruned_file(
 impl Fix {
     /// The edits from a faulty version of a file to the fixed one. `line` is the finding's, if this is its file.
     pub fn edits_in(sides: Sides<'_>, line: Option<u32>) -> Vec<Edit> {
-        FileEdits::new(sides).fix_parts(line, MOST_EDITS)
+        FileEdits::new(sides).fix_parts(line)
     }
 }

@@ -53,19 +53,7 @@ impl<'r> CheckedChange<'r> {
             }
             changes => changes?,
         };
-        Ok(Self {
-            repo,
-            base,
-            tree: None,
-            tip: None,
-            changes,
-            landing,
-            source: Source::Index,
-            real_head: None,
-            base_id: OnceLock::new(),
-            settings: OnceLock::new(),
-            missed_carry: OnceLock::new(),
-        })
+        Ok(Self { landing, ..Self::new(repo, base, changes, Source::Index) })
     }
 
     /// All of the target's change, whatever its paths.
@@ -92,19 +80,27 @@ impl<'r> CheckedChange<'r> {
     }
 
     pub fn between(repo: &'r Repo, base: &Oid, tree: &Oid) -> Result<Self> {
+        let changes = repo.changes(base, tree, &Paths::default())?;
         Ok(Self {
-            repo,
-            base: base.to_string(),
             tree: Some(tree.clone()),
+            ..Self::new(repo, base.to_string(), changes, Source::Head)
+        })
+    }
+
+    fn new(repo: &'r Repo, base: String, changes: Vec<FileChange>, source: Source) -> Self {
+        Self {
+            repo,
+            base,
+            tree: None,
             tip: None,
-            changes: repo.changes(base, tree, &Paths::default())?,
+            changes,
             landing: Landing::Other,
-            source: Source::Head,
+            source,
             real_head: None,
             base_id: OnceLock::new(),
             settings: OnceLock::new(),
             missed_carry: OnceLock::new(),
-        })
+        }
     }
 
     /// With these settings in place of those that its base has committed.

@@ -241,12 +241,9 @@ fn load_with_lines(checked: &CheckedChange<'_>) -> Result<LoadedChange> {
     let changes = &checked.changes;
     let may_rename = changes.iter().any(|change| change.new.is_none())
         && changes.iter().any(|change| change.old.is_none());
-    let mut loaded = LoadedChange::new(changes);
-    if may_rename {
-        let mut renames = checked.changes_with_renames()?;
-        renames.retain(|change| change.renamed_from.is_some());
-        loaded = LoadedChange::new(&[changes.clone(), renames].concat());
-    }
+    let mut renames = if may_rename { checked.changes_with_renames()? } else { Vec::new() };
+    renames.retain(|change| change.renamed_from.is_some());
+    let mut loaded = LoadedChange::new(&[changes.clone(), renames].concat());
     read_lines(
         checked.repo,
         &mut loaded,

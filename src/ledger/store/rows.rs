@@ -191,11 +191,12 @@ pub fn save_summary(database: &Connection, run: &RunSummary) -> Result<()> {
 /// Leaves only the summary of each run that has converged or is old, and drops its readings. The
 /// latest run of a branch stays whole.
 pub fn prune(database: &Connection, now: Timestamp) -> Result<()> {
+    let cutoff = now.as_second() - UNCONVERGED_KEPT_FOR.as_secs();
     let sql = "UPDATE runs SET detail = NULL WHERE detail IS NOT NULL AND (is_converged OR started < ?) \
         AND number NOT IN (SELECT run FROM branches WHERE run IS NOT NULL)";
-    execute(database, sql, [now.as_second() - UNCONVERGED_KEPT_FOR.as_secs()])?;
+    execute(database, sql, [cutoff])?;
     let sql = "DELETE FROM readings WHERE run IN (SELECT number FROM runs WHERE detail IS NULL AND started < ?)";
-    execute(database, sql, [now.as_second() - UNCONVERGED_KEPT_FOR.as_secs()])
+    execute(database, sql, [cutoff])
 }
 
 /// Stores the record of a run on `branch` as a pass, or else as a reading.
