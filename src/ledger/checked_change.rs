@@ -1,4 +1,7 @@
-//! The change that is held against the ledger, resolved no further than the usual case needs.
+//! The change that is being checked against the ledger, by the gate or before a review.
+//!
+//! The gate runs on every commit, and usually needs little more than the list of changed files. So
+//! the base's id and its settings are read from git only when something asks for them.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -10,43 +13,49 @@ use crate::change::{FileChange, Oid, Paths, Version};
 use crate::config::settings::Settings;
 use crate::git::{Repo, version};
 
-/// What would be done with the change.
+/// What the user is about to do with the change. A review of the whole branch can cover only a
+/// commit or a push; see `covering::branch_review`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Landing {
     /// A commit on top of its base.
     Commit,
     /// A push of the commits after its base.
     Push,
+    /// Anything else, such as a merge, or a check of a whole branch.
     Other,
 }
 
+/// A change whose passes and findings are looked up.
 pub struct CheckedChange<'r> {
     pub repo: &'r Repo,
     /// A commit, the empty tree, or `HEAD`.
     base: String,
-    /// `None` for the index.
+    /// The tree after the change, or `None` for the index.
     pub tree: Option<Oid>,
-    /// The last commit of the content, where that is not the base.
+    /// The change's last commit, if it has any commits.
     tip: Option<Oid>,
-    /// With a rename as a deletion and an addition.
+    /// The changed files. A rename is a deletion and an addition here.
     pub changes: Vec<FileChange>,
     pub landing: Landing,
-    /// Where the content was taken from.
+    /// Where the new versions of the files were taken from.
     pub source: Source,
     /// See `Target::real_head`.
     real_head: Option<Oid>,
     base_id: OnceLock<Result<Oid>>,
     settings: OnceLock<Settings>,
-    /// Set once a result might have carried, and git was too old to tell.
+    /// Set if a review might have been carried, but git was too old to tell.
     missed_carry: OnceLock<()>,
 }
 
 impl<'r> CheckedChange<'r> {
+    /// The staged change. During a merge, its base is the merge that git would have made by itself,
+    /// so that only the user's own edits need a review.
     pub fn staged(repo: &'r Repo) -> Result<Self> {
         let merge = repo.automatic_merge()?;
         let landing = if merge.is_some() { Landing::Other } else { Landing::Commit };
         let mut base = merge.map_or("HEAD".to_owned(), |merge| merge.to_string());
         let changes = match repo.staged_changes(&base) {
+            // Before the first commit there is no HEAD to compare with.
             Err(_) if repo.commit("HEAD")?.is_none() => {
                 base = repo.empty_tree()?.to_string();
                 repo.staged_changes(&base)?
@@ -56,7 +65,7 @@ impl<'r> CheckedChange<'r> {
         Ok(Self { landing, ..Self::new(repo, base, changes, Source::Index) })
     }
 
-    /// All of the target's change, whatever its paths.
+    /// The target's whole change, even if `PATH` arguments limit its review.
     pub fn of_target(repo: &'r Repo, target: &Target) -> Result<Self> {
         let (tip, landing) = match target.kind {
             Kind::Commit | Kind::Range => (target.commit.clone(), Landing::Other),
@@ -74,6 +83,7 @@ impl<'r> CheckedChange<'r> {
         })
     }
 
+    /// The change that a push of the commits from `base` to `tip` brings.
     pub fn pushed(repo: &'r Repo, base: &Oid, tip: &Oid) -> Result<Self> {
         let between = Self::between(repo, base, &repo.tree_of(tip)?)?;
         Ok(Self { tip: Some(tip.clone()), landing: Landing::Push, ..between })
@@ -103,7 +113,7 @@ impl<'r> CheckedChange<'r> {
         }
     }
 
-    /// With these settings in place of those that its base has committed.
+    /// Uses these settings in place of those that are committed in the base.
     pub fn under(self, settings: Settings) -> Self {
         Self { settings: OnceLock::from(settings), ..self }
     }
@@ -121,12 +131,12 @@ impl<'r> CheckedChange<'r> {
         self.real_head.as_ref().map_or_else(|| self.base(), Ok)
     }
 
-    /// Notes that git was too old to tell whether a result carries.
+    /// Notes that git was too old to tell whether a review can be carried.
     pub fn miss_carry(&self) {
         let _ = self.missed_carry.set(());
     }
 
-    /// What the user should know if an old git has kept a result from carrying.
+    /// A note for the user, if an old git has kept a review from being carried.
     pub fn carry_note(&self) -> Option<String> {
         self.missed_carry.get().map(|()| version::NO_CARRY.to_owned())
     }
@@ -136,12 +146,13 @@ impl<'r> CheckedChange<'r> {
         self.tip.is_some()
     }
 
-    /// The last commit of the content. Before the first commit, the empty tree.
+    /// The change's last commit, or its base if it has none. Before the repository's first commit,
+    /// that is the empty tree.
     pub fn tip(&self) -> Result<&Oid> {
         self.tip.as_ref().map_or_else(|| self.base(), Ok)
     }
 
-    /// What the base has committed, over the user's own settings.
+    /// The settings that are committed in the base, laid over the user's own.
     pub fn settings(&self) -> Result<&Settings> {
         if let Some(settings) = self.settings.get() {
             return Ok(settings);
@@ -150,6 +161,7 @@ impl<'r> CheckedChange<'r> {
         Ok(self.settings.get_or_init(|| settings))
     }
 
+    /// As `changes`, but with the renames that git detects. It asks git each time.
     pub fn changes_with_renames(&self) -> Result<Vec<FileChange>> {
         self.repo.changes_with_renames(&self.base, self.tree.as_ref())
     }
@@ -159,7 +171,8 @@ impl<'r> CheckedChange<'r> {
         if paths.is_empty() { Ok(HashMap::new()) } else { self.repo.files(self.base()?, paths) }
     }
 
-    /// Files of the base as the change leaves them, and every changed file.
+    /// Applies the change to these files of the base. The result also has every other file that the
+    /// change adds or modifies.
     pub fn after(&self, mut files: HashMap<RepoPath, Version>) -> HashMap<RepoPath, Version> {
         for FileChange { path, new, .. } in &self.changes {
             match new {

@@ -1,4 +1,7 @@
-//! The one definition of convergence, and the passes that come of it.
+//! Whether a review has converged, and the passes that it gives when it has.
+//!
+//! The state is worked out from the file results and the findings each time that it is needed. So
+//! rejecting the last open finding makes a review converge, with no further call.
 
 use std::collections::HashSet;
 
@@ -10,43 +13,50 @@ use crate::change::FileChange;
 use crate::change::track::Track;
 use crate::finding::Finding;
 
+/// The state of a review. `BranchLedger::state` never gives `Done`, `Stale` or `Running`, which
+/// depend on more than the stored review.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Converged,
-    /// What a result says in place of `Converged` where that is no pass; see `Track`.
+    /// What a plan, an audit or a focused review has in place of `Converged`, since it gives no
+    /// pass; see `Track`.
     Done,
     NoReview,
+    /// The review failed or was killed, or a call that it needs has given no verdict.
     Failed,
     FindingsOpen,
     FilesUnread,
+    /// The files have changed since the review.
     Stale,
+    /// A question for the owner has no reply yet.
     NeedsAnswer,
     RoundLimit,
     Running,
 }
 
 impl State {
-    /// The state as the user is told it.
+    /// The state that the user is told for a review on this track.
     pub fn on(self, track: &Track) -> Self {
         if self == Self::Converged && !track.is_main() { Self::Done } else { self }
     }
 }
 
 impl BranchLedger {
-    /// The state of the latest run's content. Converged means that every file was read,
-    /// skipped or waived, that no call is owed, and that no finding holds it up.
+    /// The state of the latest review. It has converged if every file was read, skipped or waived,
+    /// no call is still needed, and no finding holds the change up.
     pub fn state(&self) -> State {
         let Some(run) = &self.run else { return State::NoReview };
         match &run.ending {
             Some(RunEnding::Completed) => self.state_of_change(run),
-            // The user may since have answered or waived all that the refused round was for.
+            // Since the round was refused, the user may have answered or waived all that it was
+            // for.
             Some(RunEnding::RoundLimit) if self.state_of_change(run) == State::Converged => {
                 State::Converged
             }
             Some(RunEnding::RoundLimit) => State::RoundLimit,
             Some(RunEnding::StillFails) => match self.state_of_change(run) {
-                // The new content has no readings, though nothing went wrong.
+                // No reviewer was called, so the edited files have no results. That is no failure.
                 State::Failed if self.is_held_up() => State::FindingsOpen,
                 State::Failed => State::FilesUnread,
                 state => state,
@@ -55,6 +65,7 @@ impl BranchLedger {
         }
     }
 
+    /// The state by the file results and the findings alone, however the review ended.
     fn state_of_change(&self, run: &StoredReview) -> State {
         let results = self.records();
         let mut has_unread_files = false;
@@ -79,19 +90,19 @@ impl BranchLedger {
         }
     }
 
-    /// The number of the latest completed round since the count restarted.
+    /// How many rounds have been completed since the count restarted.
     pub fn round(&self) -> u32 {
         self.branch.rounds.serial.saturating_sub(self.branch.rounds.restarted)
     }
 
-    /// Makes passes of the run's files if it has converged. It runs after every change to the
-    /// ledger, and nothing else makes a pass of a reading.
+    /// Turns the latest review's file results into passes if it has converged. `LedgerStore` calls
+    /// this after every update, and nothing else makes a pass of a file that was read.
     pub fn grant_passes(&mut self) {
         let Some(run) = &self.run else { return };
         if self.state() == State::Converged {
             let current: HashSet<&FileChange> = run.files().collect();
             for result in self.files.iter_mut().filter(|result| current.contains(&result.change)) {
-                // A member of a panel may have left a file to the others.
+                // A member of a panel gets no pass for a file that it had to leave to the others.
                 result.passed = result.reading != FileStatus::Unread;
             }
             self.branch.rounds.converged = true;

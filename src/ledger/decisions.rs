@@ -1,4 +1,4 @@
-//! What the user says with `resolve`.
+//! How `resolve` changes the ledger: answers to findings, waivers and decisions.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use crate::finding::details::Impact;
 use crate::finding::matching::{FindingMatch, Presence};
 use crate::finding::{Finding, FindingId, UserAnswer};
 
-/// The findings that a decision is about.
+/// The findings that an answer is for.
 pub enum Chosen {
     Ids(Vec<RangeInclusive<FindingId>>),
     /// The change's open findings of this impact, but never a blocking one.
@@ -18,9 +18,11 @@ pub enum Chosen {
 }
 
 impl BranchLedger {
-    /// Applies the decision to every chosen finding, and returns those. `traced` says by number how the
-    /// findings stand in the content as it is now, which may not be the run's. On an error the ledger must
-    /// be discarded.
+    /// Applies the user's answer to every chosen finding, and returns those findings.
+    ///
+    /// `matched` has each finding's match in the current change, by number. The user may have
+    /// edited that change since the latest review. After an error, only some of the findings may
+    /// have been changed, so the caller must not store the ledger.
     pub fn decide(
         &mut self,
         chosen: &Chosen,
@@ -41,6 +43,7 @@ impl BranchLedger {
         }
         findings.sort_by_key(|finding| finding.id);
         for finding in &mut findings {
+            // The user may have undone the fix since the review.
             finding.is_fixed &= matched
                 .get(&finding.number)
                 .is_none_or(|finding_match| finding_match.presence == Presence::Fixed);
@@ -50,7 +53,8 @@ impl BranchLedger {
         Ok(findings.into_iter().map(|finding| finding.clone()).collect())
     }
 
-    /// Lets a waiver stand for a file that the run has left unread.
+    /// Enters a waiver as the result of a file of the latest review, for each member of a panel. A
+    /// file that was read or skipped keeps its result.
     pub fn take_waiver(&mut self, waiver: &FileResult) {
         let Some(run) = &self.run else { return };
         if !run.files().any(|file| *file == waiver.change) {
@@ -73,6 +77,7 @@ impl BranchLedger {
         }
     }
 
+    /// Adds a decision, unless the branch has it already.
     pub fn rule_out(&mut self, text: &str) {
         if !self.branch.decided.iter().any(|known| known == text) {
             self.branch.decided.push(text.to_owned());
@@ -80,6 +85,7 @@ impl BranchLedger {
     }
 }
 
+/// Keeps the findings in these ranges. Both ends of each range must exist.
 fn keep_named(
     findings: &mut Vec<&mut Finding>,
     ranges: &[RangeInclusive<FindingId>],

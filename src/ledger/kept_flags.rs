@@ -1,4 +1,6 @@
-//! The flags that last until a change converges, so that every round judges it alike.
+//! The flags that a branch remembers until its change converges: `--context`, `--criteria` and
+//! `--reviewer`. A later round uses them without being given them again, so every round judges the
+//! change alike.
 
 use std::iter::zip;
 
@@ -7,12 +9,13 @@ use serde::{Deserialize, Serialize};
 use crate::base::command_line::flag;
 use crate::base::reviewer_id::ReviewerId;
 
+/// The values of the remembered flags. Each is empty if its flag was not given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KeptFlags {
     pub context: Option<String>,
     pub criteria: Option<Vec<String>>,
-    /// The one that `--reviewer` names, or the first of several.
+    /// The first reviewer that `--reviewer` names. The stored format keeps the others apart.
     reviewer: Option<ReviewerId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     further_reviewers: Vec<ReviewerId>,
@@ -41,7 +44,8 @@ impl KeptFlags {
         *self == Self::default()
     }
 
-    /// These flags with the `given` ones in their place, and notes on what was kept or replaced.
+    /// Overrides these flags with the `given` ones. It also returns notes that tell the user which
+    /// flags were kept and which were replaced.
     pub fn with(&self, given: Self) -> (Self, Vec<String>) {
         let are_same = [
             self.context == given.context,
@@ -71,6 +75,7 @@ impl KeptFlags {
         (flags, notes)
     }
 
+    /// Each flag as a note names it. The text of `--context` is left out.
     fn as_typed(&self) -> [Option<String>; 3] {
         [
             self.context.as_ref().map(|_| "--context".to_owned()),

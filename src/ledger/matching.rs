@@ -1,8 +1,9 @@
-//! Gathers what the rule of `domain::finding` needs to know of a change, and applies it.
+//! Finds the findings of a change: it loads the candidates from the ledger, reads what
+//! `finding::matching` needs from git, and matches each one.
 //!
-//! The gate runs on every commit, and a ledger keeps its findings for ever. So this reads only the findings
-//! that are listed under a line or a commit of the change, and asks git each kind of question once for all
-//! of them.
+//! The gate runs on every commit, and the ledger keeps its findings for ever. So this reads only
+//! the findings that share a key with the change (see `finding::keys`), and asks git each kind of
+//! question once for all of them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -21,18 +22,21 @@ use crate::finding::{Finding, FindingId, assign_ids};
 use crate::git::versions::read_lines;
 use crate::sys::both;
 
+/// Looks in the ledger for the findings of a change.
 #[derive(Clone, Copy)]
 pub struct FindingMatcher<'a> {
     pub store: &'a LedgerStore,
     pub checked: &'a CheckedChange<'a>,
-    /// Findings to trace even if the change does nothing to them.
+    /// Findings to match even if they share no key with the change.
     pub wanted: &'a [FindingId],
 }
 
+/// The findings that have something to do with a change.
 #[derive(Default)]
 pub struct MatchedFindings {
-    /// Each as it stands in the change.
+    /// Each finding, with its id, its file and its status set for this change.
     pub findings: Vec<Finding>,
+    /// The match of each finding, by its number.
     pub finding_matches: HashMap<FindingId, FindingMatch>,
 }
 
@@ -51,7 +55,8 @@ impl FindingMatcher<'_> {
         self.match_listed(listed, &mut loaded)
     }
 
-    /// As `run`, with the base's other findings in the changed files, and with what was read of the change.
+    /// As `run`, but it also finds the base's other findings in the changed files, and returns the
+    /// loaded change.
     pub fn for_review(&self) -> Result<(MatchedFindings, LoadedChange)> {
         let (secrets, loaded) = both(|| self.secrets(), || self.load_change());
         let mut loaded = loaded?;
@@ -64,6 +69,8 @@ impl FindingMatcher<'_> {
         Ok((self.match_listed(listed, &mut loaded)?, loaded))
     }
 
+    /// Matches the `listed` findings, which the index gave, along with the `wanted` ones and those
+    /// of rewritten commits.
     fn match_listed(
         &self,
         mut listed: Vec<FindingId>,
@@ -89,8 +96,9 @@ impl FindingMatcher<'_> {
         Ok(matched)
     }
 
-    /// The findings that were seen in commits of this branch which its base lacks. `main` has hundreds of
-    /// others, so those are not read.
+    /// The findings that were reported in commits of this branch which the base lacks, such as a
+    /// commit that has been amended since. A branch like `main` has hundreds of findings in commits
+    /// that the base has, so those are not loaded.
     fn of_rewritten_commits(&self, loaded: &LoadedChange) -> Result<Vec<FindingId>> {
         let mut listed = self.store.lines_of_work_under(&loaded.keys_of_branch_commits())?;
         let commits_in_base =
@@ -104,7 +112,7 @@ impl FindingMatcher<'_> {
         Ok(listed.into_iter().map(|(number, _)| number).collect())
     }
 
-    /// The reviewed commits that the base has.
+    /// Those reviewed commits of these lines of work that the change's base contains.
     fn commits_in_base<'w>(
         &self,
         works: impl Iterator<Item = &'w LineOfWork>,
@@ -117,7 +125,9 @@ impl FindingMatcher<'_> {
         self.checked.repo.commits_in(base, &commits)
     }
 
-    /// Drops what `--fresh` has discarded on this branch, and what it has raised again on another.
+    /// Drops the findings that `--fresh` has discarded on this branch. It also drops a finding that
+    /// was raised again after `--fresh` on another branch, if this branch still has the original
+    /// and that is at least as severe.
     fn drop_discarded(&self, findings: &mut Vec<Finding>) -> Result<()> {
         let branch = &self.store.branch;
         let mut originals = self
@@ -134,7 +144,7 @@ impl FindingMatcher<'_> {
         Ok(())
     }
 
-    /// The change with the lines of its files, and its work.
+    /// Reads the lines of the changed files, and the change's line of work.
     fn load_change(&self) -> Result<LoadedChange> {
         // Both sides wait for git, so they run at the same time.
         let (git_context, loaded) = both(|| self.git_context(), || load_with_lines(self.checked));
@@ -154,7 +164,7 @@ impl FindingMatcher<'_> {
             ..LineOfWork::default()
         };
         let mut context = GitContext { work, ..GitContext::default() };
-        // An earlier commit does not go on with what the branch has done since.
+        // A review of an earlier commit does not continue what the branch has done since.
         let is_earlier = checked.source == Source::Commit
             && repo.commit(store.tip_name())?.as_ref() != Some(head);
         if store.branch.starts_with("refs/") && !is_earlier {
@@ -175,7 +185,7 @@ impl FindingMatcher<'_> {
             findings.iter().flat_map(Finding::paths).filter(|path| !loaded.is_changed(path));
         let paths = Vec::from_iter(BTreeSet::from_iter(paths).into_iter().cloned());
         let mut files = self.checked.before(&paths)?;
-        // A path that is a folder now has given all the files in it.
+        // For a path that has become a folder, git lists all the files in it.
         files.retain(|path, _| paths.binary_search(path).is_ok());
         read_lines(self.checked.repo, loaded, files.values())?;
         loaded.files.extend(files);
@@ -187,8 +197,8 @@ impl FindingMatcher<'_> {
         checked.repo.secrets_of(&checked.changes, &checked.settings()?.exclusions())
     }
 
-    /// Looks for the findings' secrets in their unchanged files. One that was committed is still there,
-    /// and one whose edit was taken back is not.
+    /// Looks for the findings' secrets in those of their files that the change does not touch. A
+    /// secret that was committed is still there, and one whose edit was undone is not.
     fn add_secrets_of(&self, findings: &[Finding], loaded: &mut LoadedChange) -> Result<()> {
         let paths =
             findings.iter().filter(|finding| finding.is_on_secret()).flat_map(Finding::path);
@@ -199,7 +209,8 @@ impl FindingMatcher<'_> {
         Ok(())
     }
 
-    /// Searches the base for the lines that would bring a finding to another file.
+    /// Searches the base for the lines that would match a finding to another file; see
+    /// `LoadedChange::common_lines`.
     fn add_common_lines(&self, findings: &[Finding], loaded: &mut LoadedChange) -> Result<()> {
         let repo = self.checked.repo;
         let (blobs, lines): (HashSet<&Oid>, HashSet<Line>) =
@@ -215,7 +226,8 @@ impl FindingMatcher<'_> {
         Ok(())
     }
 
-    /// Asks what has become of the commits and the branches on which the findings were seen.
+    /// Asks git what has become of the commits and the branches on which the findings were
+    /// reported.
     fn add_work_of(&self, findings: &[Finding], context: &mut GitContext) -> Result<()> {
         let checked = self.checked;
         if findings.is_empty() {
@@ -237,6 +249,8 @@ impl FindingMatcher<'_> {
     }
 }
 
+/// Loads the change with the lines of its files. Git is asked for renames only if the change both
+/// deletes and adds a file.
 fn load_with_lines(checked: &CheckedChange<'_>) -> Result<LoadedChange> {
     let changes = &checked.changes;
     let may_rename = changes.iter().any(|change| change.new.is_none())

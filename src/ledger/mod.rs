@@ -1,7 +1,42 @@
-//! The part of the repository's ledger that one command works on: a branch, its latest run, and
-//! that run's files and findings.
+//! The ledger: what a clone remembers of its reviews, and above all their passes.
 //!
-//! These types are a stored format: see `docs/reference.md` before changing them.
+//! **The problem.** The gate has to know, on every commit and without calling a model, whether this
+//! exact change was reviewed. An approval of a commit or a branch would not do. It would be lost
+//! with each squash or rebase, or else it would extend to code that was added after the review.
+//!
+//! **The remedy.** A *pass* approves one file's change from one exact version to another, where a
+//! version is a blob and a mode. It names no commit and no branch. Each call stores a `FileResult`
+//! for the files that it read. When the review converges, those results become passes. A file's
+//! change is then covered by one pass, by a *chain* of passes that join end to end, or by a pass
+//! that is *carried* to a new base on which the diff is the same. `covering` has the details.
+//!
+//! **A worked case.**
+//!
+//! 1. You edit `stats.py` from version A to B. The reviewer reads it and raises F1. The result for
+//!    A to B is stored, but it is no pass, since F1 keeps the review from converging.
+//! 2. You fix F1, which gives version C. The next round converges, and A to C gets a pass.
+//! 3. A second reviewed commit takes the file from C to D. You squash the two. No review saw A to
+//!    D, but the two passes form a chain, so the gate opens.
+//! 4. `main` adds a line far from yours, which makes A into A2, and you rebase. Your diff is the
+//!    same, and applying it to A2 gives exactly your new file, so the review is carried.
+//! 5. A formatter changes one byte. No pass ends at that version, so the gate is shut.
+//!
+//! The gate also needs every finding of the change to be dealt with; `crate::finding` explains
+//! those.
+//!
+//! **The files.** This one has `BranchLedger`, the part of the ledger that one command works on.
+//!
+//! - `store` loads a `BranchLedger` from SQLite, and saves it in one transaction.
+//! - `rounds`, `recording` and `decisions` change it: at the start and the end of a round, after
+//!   each call, and for `resolve`. `convergence` then decides whether there are new passes.
+//! - `covering` finds the passes of a `checked_change`, and `matching` finds its findings.
+//! - `panel` has what differs with several reviewers, and `kept_flags` the flags that a branch
+//!   remembers between rounds.
+//!
+//! **Stored names.** These types are a stored format, so read "Stored formats" in
+//! `docs/reference.md` before you change them. The keys and tables, and the fields named after
+//! them, use older words: a `run` is a review (`StoredReview`), a `review` is one call's verdict
+//! (`StoredVerdict`), and a `reading` is a file's status (`FileStatus`).
 
 pub mod checked_change;
 pub mod convergence;
@@ -35,35 +70,41 @@ use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
 use crate::sandbox::confinement::Confinement;
 
-/// The section of the call that looks across the others. No user can choose a name with a space.
+/// The section name of the call that looks across the other sections. It cannot clash with a user's
+/// section, whose name may have no space.
 pub const CROSS_CHECK: &str = "across sections";
-/// The review number of a file that no call has had.
+/// The value of `FileResult::review` for a file that was in no call. Verdicts count from 1.
 pub const NO_REVIEW: u32 = 0;
 
+/// The part of the ledger that one command works on: one track of a branch, its latest review, and
+/// that review's files and findings.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BranchLedger {
     pub counters: Counters,
     pub branch: BranchState,
-    /// The branch's latest `review` command.
+    /// The branch's latest review.
     pub run: Option<StoredReview>,
-    /// One record for each file of that run's change that has one; in a panel, for each member.
+    /// The results so far for the files of that review. In a panel, each member has its own.
     pub files: Vec<FileResult>,
-    /// The findings of that change.
+    /// The findings of the reviewed change.
     pub findings: Vec<Finding>,
-    /// Findings that are not the run's, which the command has asked for.
+    /// Findings that the command has loaded or set aside, and that are no part of the review.
     pub other_findings: Vec<Finding>,
+    /// The verdicts that the file results and the sections refer to.
     pub reviews: Vec<StoredVerdict>,
 }
 
-/// The highest numbers given in the repository so far. None is ever reused.
+/// The highest numbers given out in the repository so far. None is ever reused.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counters {
     pub finding: u32,
+    /// The number of the latest `StoredVerdict`.
     pub review: u32,
+    /// The number of the latest `StoredReview`, or of a later `ask`.
     pub run: u32,
 }
 
-/// What stays with one track of one branch.
+/// What the ledger remembers for one track of one branch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BranchState {
@@ -71,69 +112,82 @@ pub struct BranchState {
     pub name: String,
     #[serde(skip_serializing_if = "Track::is_main")]
     pub track: Track,
-    /// Where the latest review is that was started on this branch, if it is not this one's `run`. It may
-    /// have been of a plan, for instance, or of another branch.
+    /// Where to find the latest review that was started on this branch, if that is not `run`. A
+    /// review of a plan is stored on another track, for instance, and one of `main..theirs` under
+    /// another branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest_elsewhere: Option<BranchTrack>,
-    /// The reflog entry that made the branch. A later one of the same name has another.
+    /// The id of the reflog entry that created the branch. If the branch is deleted and its name is
+    /// used again, the new branch has another, and so does not inherit this state.
     pub birth: Option<String>,
     pub rounds: Rounds,
-    /// What the user has ruled out of scope.
+    /// The decisions: what the user has ruled out of scope with `resolve --decided`.
     pub decided: Vec<String>,
-    /// The base of a branch review that has not converged.
+    /// The base branch of a review of the whole branch that has not converged yet. A bare `review`
+    /// continues that review.
     pub open_branch: Option<String>,
     /// The latest `--base`.
     pub base: Option<String>,
     pub kept: KeptFlags,
-    /// The number of its latest run.
+    /// The number of the branch's latest review.
     pub run: Option<u32>,
 }
 
+/// A branch's count of rounds. The current change has had `serial - restarted` of them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rounds {
-    /// Rounds completed in all.
+    /// How many rounds were ever completed.
     pub serial: u32,
-    /// The serial at which the count last restarted.
+    /// The value of `serial` when the count last restarted for a new change.
     pub restarted: u32,
+    /// Whether the change has converged, so that the next round restarts the count.
     pub converged: bool,
 }
 
-/// What became of one exact change to one file.
+/// What became of one exact change to one file in a review. With `passed` set, it is a pass.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileResult {
     pub change: FileChange,
     pub section: String,
+    /// Whether the file was read.
     pub reading: FileStatus,
+    /// The number of the verdict of the call that had the file, or `NO_REVIEW`.
     pub review: u32,
-    /// Whose call it was in.
+    /// The reviewer of that call.
     #[serde(default)]
     pub reviewer: Option<ReviewerId>,
-    /// It is a pass: it was part of a converged review, or is a waiver.
+    /// Whether this is a pass: its review has converged, or it is a waiver.
     pub passed: bool,
-    /// It only stands for passes, in one run, and so is never stored as one.
+    /// Whether it only represents passes that are stored already, such as a chain, within one
+    /// review. It is then never stored as a pass of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_derived: bool,
-    /// The reviewed change of which this one is a rebase.
+    /// The change that was really reviewed, if this result was carried from it to a new base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried_from: Option<FileChange>,
     pub updated: Timestamp,
-    /// Of an unread file that takes several calls.
+    /// How much has been read so far of an unread file whose diff takes several calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parts: Option<PartsRead>,
-    /// It was reviewed beside other sections, and the call across them is still owed.
+    /// Whether the file was reviewed in one of several sections, and the call across them has yet
+    /// to give a verdict.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_cross_check: bool,
-    /// The member of a panel for whom it stands in its run.
+    /// The member of a panel for whom this result counts in its review.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member: Option<ReviewerId>,
 }
 
+/// Whether a reviewer got a file's diff. It is stored under the key `reading`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileStatus {
     Read,
     Unread,
+    /// The reviewer was told about the file without getting all its diff. The text is from
+    /// `Omission::words`.
     Skipped(String),
+    /// The user has waived the file, for this reason.
     Waived(String),
 }
 
@@ -143,18 +197,21 @@ impl FileStatus {
     }
 }
 
-/// The bytes of one file's diff that calls with a verdict have had, so that none is paid for twice.
+/// The parts of one file's diff that were in calls with a verdict, so that none is sent twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartsRead {
-    /// A digest of the diff. Another version of git may give another for the same content.
+    /// A digest of the diff. Another version of git may give another diff for the same change, and
+    /// the spans would not fit that one.
     diff: String,
     length: usize,
+    /// The byte ranges of the diff that have been read.
     spans: Vec<Range<usize>>,
-    /// The file's reading once no part is missing.
+    /// The status that the file gets once no part is missing.
     outcome: FileStatus,
 }
 
-/// One call of a reviewer that gave a verdict.
+/// What is kept of one call that gave a verdict, apart from its findings and rulings. The ledger
+/// calls it a `review`: it is in the table `reviews`, and fields named `review` have its number.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredVerdict {
     pub number: u32,
@@ -165,15 +222,17 @@ pub struct StoredVerdict {
     /// What `--model` or the settings named, which may be an alias of `model`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_model: Option<String>,
-    /// The branch on which it was made.
+    /// The branch on which the call was made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// The path of the file with the reviewer's output, or empty if there was none.
     pub capture: String,
     pub summary: String,
     pub recorded_not_built: Vec<String>,
-    /// The reviewer had the prompt, and opened no file.
+    /// Whether the reviewer had no tools, and so saw nothing but the prompt.
     pub thin: bool,
     pub confinement: Option<Confinement>,
+    /// The protections that could not be applied to the call.
     pub unenforced: Vec<String>,
     pub rubric: Rubric,
     /// A digest of the `--context` that the reviewer had.
@@ -181,26 +240,29 @@ pub struct StoredVerdict {
     pub context: Option<String>,
 }
 
-/// The instructions that a review was held to.
+/// The instructions that a reviewer was given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rubric {
-    /// A digest of the template, the text of the criteria and the rules, and the decisions.
+    /// A digest of the prompt template, the criteria, the team rules and the decisions.
     pub id: String,
     /// A digest of the template alone.
     pub template: String,
     pub criteria: Vec<String>,
     pub decisions: Vec<String>,
-    /// The project's files of rules.
+    /// The files that the team rules came from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<RepoPath>,
 }
 
+/// One `review` command. The ledger calls it a `run`: it is in the table `runs`, and fields named
+/// `run` have it or its number.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredReview {
     #[serde(default)]
     pub number: u32,
     #[serde(default)]
     pub started: Timestamp,
+    /// The gate's settings, as they applied to this review.
     #[serde(default)]
     pub policy: GateSettings,
     /// The reviewers that it called.
@@ -210,20 +272,21 @@ pub struct StoredReview {
     pub sections: Vec<Section>,
     /// The `--criteria` flag, so that the rubric can be worked out again.
     pub criteria: Option<Vec<String>>,
-    /// The number of the last review that was stored before it began.
+    /// The number of the last verdict that was stored before this review began. A verdict with a
+    /// higher number is the review's own, and not reused from an earlier one.
     #[serde(default)]
     pub reviews_before: u32,
     pub max_rounds: u32,
     /// The limit that it would have had without `--max-rounds`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usual_max_rounds: Option<u32>,
-    /// The serial of the round that it is, if it calls a reviewer.
+    /// Its round's number by `Rounds::serial`, if it calls a reviewer.
     pub round: Option<u32>,
-    /// `None` while it runs, and after it was killed.
+    /// `None` while the review is running, and after it was killed.
     pub ending: Option<RunEnding>,
     pub reviewer_calls: u32,
     pub usage: Usage,
-    /// The calls and the usage again, for each model.
+    /// The same calls and usage, broken down by model.
     #[serde(default)]
     pub spent: Vec<Spending>,
     pub notes: Vec<String>,
@@ -232,10 +295,10 @@ pub struct StoredReview {
     /// The sections that `--section` has named, in this round or an earlier one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chosen_sections: Vec<String>,
-    /// Changed files that `exclude` covers. They are in no section, and never get a pass.
+    /// Changed files that `exclude` matches. They are in no section, and never get a pass.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excluded: Vec<FileChange>,
-    /// Files that no call can take.
+    /// Files whose diff is too large to be reviewed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub too_large: Vec<RepoPath>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -247,14 +310,15 @@ pub struct StoredReview {
 pub struct DeniedFile {
     pub path: RepoPath,
     pub reviewer: ReviewerId,
-    /// Where the rule is.
+    /// Where the deny rule is written.
     pub rule: String,
-    /// The rule keeps just this reviewer from the whole project. Any other rule holds for every reviewer.
+    /// Whether the deny rule keeps this one reviewer from the whole project. Any other deny rule
+    /// applies to every reviewer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub whole_project: bool,
 }
 
-/// What a round sets out to pay for. Retries come on top.
+/// How many calls a round plans, and how much diff they send. Retries are not included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlannedCost {
     pub calls: usize,
@@ -268,6 +332,7 @@ impl fmt::Display for PlannedCost {
     }
 }
 
+/// How a review ended. `Completed` does not mean that it converged; see `BranchLedger::state`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunEnding {
@@ -279,22 +344,24 @@ pub enum RunEnding {
     StillFails,
 }
 
+/// A group of changed files that go to the reviewer together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Section {
     pub name: String,
     pub files: Vec<FileChange>,
     pub failure: Option<Failure>,
-    /// The review of a call that had no files to lead to it: the one across sections, or one for
-    /// rulings alone.
+    /// The number of the verdict of a call that no file's result refers to: the call across
+    /// sections, or a call that only asked for rulings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<u32>,
-    /// In a panel, each member has sections of its own for the whole change.
+    /// The member of a panel whose section this is. Each has its own sections for the whole change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member: Option<ReviewerId>,
 }
 
 impl BranchState {
-    /// Notes the latest `--base`. A commit id, as in the push gate's hint, does not replace a name.
+    /// Remembers the latest `--base`. A commit id, such as the push gate suggests, does not replace
+    /// the name of a branch.
     pub fn remember_base(&mut self, base: &str) {
         if Oid::parse(base).is_none()
             || self.base.as_deref().is_none_or(|known| Oid::parse(known).is_some())
@@ -305,13 +372,15 @@ impl BranchState {
 }
 
 impl StoredReview {
+    /// The files under review, each once. Every member of a panel has them all, so only the first
+    /// member's sections are read.
     pub fn files(&self) -> impl Iterator<Item = &FileChange> {
         let first = self.sections.first().and_then(|section| section.member.as_ref());
         let sections = self.sections.iter().filter(move |section| section.member.as_ref() == first);
         sections.flat_map(|section| &section.files)
     }
 
-    /// The members of its panel, or else a single `None`.
+    /// The members of the review's panel, or a single `None` if it had no panel.
     pub fn members(&self) -> Vec<Option<&ReviewerId>> {
         let mut members =
             Vec::from_iter(self.sections.iter().map(|section| section.member.as_ref()));
@@ -319,8 +388,8 @@ impl StoredReview {
         if members.is_empty() { vec![None] } else { members }
     }
 
-    /// How far a record is from letting its file pass. A file that one member must not read is left
-    /// to the others.
+    /// Ranks a member's result by how far it is from giving its file a pass. A file that is denied
+    /// to this member ranks lowest, so that the other members' results decide.
     fn weakness(&self, result: &FileResult) -> (bool, u8) {
         let is_denied = |denied: &DeniedFile| {
             denied.path == result.change.path && result.member.as_ref() == Some(&denied.reviewer)
@@ -337,7 +406,8 @@ impl StoredReview {
 }
 
 impl BranchLedger {
-    /// The record of each file. Of a panel it is the weakest, and none until every member has one.
+    /// The result for each file. In a panel it is the weakest of the members' results, and a file
+    /// has none until every member has one.
     pub fn records(&self) -> HashMap<&FileChange, &FileResult> {
         let Some(run) = &self.run else { return self.records_of(None) };
         let mut members = run.members().into_iter().map(|member| self.records_of(member));
@@ -353,12 +423,13 @@ impl BranchLedger {
         weakest
     }
 
-    /// The records of one member of a panel, or with `None` of a run that has no panel.
+    /// The results of one member of a panel, or with `None` those of a review without a panel.
     pub fn records_of(&self, member: Option<&ReviewerId>) -> HashMap<&FileChange, &FileResult> {
         let own = self.files.iter().filter(|result| result.member.as_ref() == member);
         own.map(|result| (&result.change, result)).collect()
     }
 
+    /// The verdict with this number, if it is loaded.
     pub fn review(&self, number: u32) -> Option<&StoredVerdict> {
         self.reviews.iter().find(|verdict| verdict.number == number)
     }
@@ -367,12 +438,12 @@ impl BranchLedger {
         self.findings.iter().filter(|finding| finding.is_open())
     }
 
-    /// That of the latest run.
+    /// The gate's settings in the latest review.
     pub fn policy(&self) -> GateSettings {
         self.run.as_ref().map(|run| run.policy).unwrap_or_default()
     }
 
-    /// The open findings that keep the change from converging.
+    /// The numbers of the open findings that keep the change from converging.
     pub fn holding_up(&self) -> impl Iterator<Item = FindingId> {
         let settings = self.policy();
         let findings = self.findings.iter().filter(move |finding| settings.is_held_up_by(finding));
@@ -387,12 +458,14 @@ impl BranchLedger {
         self.findings.iter_mut().chain(&mut self.other_findings).collect()
     }
 
+    /// Whether the user has named this section with `--section`.
     pub fn is_chosen_section(&self, name: &str) -> bool {
         self.run.iter().flat_map(|run| &run.chosen_sections).any(|chosen| chosen == name)
     }
 
-    /// The section of each file of the work in progress. A change that has converged and been
-    /// committed does not shape the next.
+    /// The section that each file had in earlier rounds, so that the next round can keep it there.
+    /// The sections of a change that has converged and been committed do not apply to the next
+    /// change.
     pub fn sections_by_path(&self, target: &Target) -> HashMap<RepoPath, String> {
         let mut sections = HashMap::new();
         for result in self.files.iter().filter(|result| !result.passed) {
@@ -414,7 +487,7 @@ impl PartsRead {
         Self { diff: text::digest(diff), length: diff.len(), spans: vec![span], outcome }
     }
 
-    /// The spans of `diff` that no call has had, if these are parts of it.
+    /// The spans of `diff` that were in no call yet. `None` if these are parts of another diff.
     pub fn missing_of(&self, diff: &str) -> Option<Vec<Range<usize>>> {
         (self.diff == text::digest(diff)).then(|| self.missing())
     }
@@ -434,6 +507,7 @@ impl PartsRead {
         missing
     }
 
+    /// Adds the spans of `earlier`, if those are of the same diff.
     fn joined(mut self, earlier: Option<&Self>) -> Self {
         if let Some(earlier) = earlier
             && earlier.diff == self.diff

@@ -1,33 +1,37 @@
-//! Several reviewers on one change: who has yet to read, who checks which fix, and which findings
-//! belong together.
+//! What differs when several reviewers review one change: who may rule on a fix, whose passes the
+//! gate still needs, and which findings may be about the same defect.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
+use super::CROSS_CHECK;
 use super::covering::chains::Chains;
 use crate::base::command_line::flag;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::FileChange;
 use crate::finding::Finding;
-use crate::ledger::CROSS_CHECK;
 
-/// Two reviewers seldom name the very same line for one defect.
+/// Findings this many lines apart count as being at one place, since two reviewers seldom name the
+/// very same line for one defect.
 const NEAR_LINES: u32 = 2;
 
-/// Who reviews in one run.
+/// The reviewers of one review.
 #[derive(Clone, Debug, Default)]
 pub struct Lineup {
-    /// Two or more that each review the whole change; empty if there is only one.
+    /// The members, if there are two or more. It is empty for a single reviewer.
     pub panel: Vec<ReviewerId>,
-    /// Whether `--reviewer` has named them, now or in an earlier round.
+    /// Whether the user has named the reviewers with `--reviewer`, in this round or an earlier one.
     pub is_named: bool,
 }
 
 impl Lineup {
-    /// Whether this reviewer's ruling can close the finding. A reviewer that missed a defect would
-    /// miss a bad fix too, so only the user can put one in the place of a panel's member.
+    /// Whether this reviewer may rule on the finding.
+    ///
+    /// The reviewer that raised it always may. One that missed the defect would miss a bad fix too,
+    /// so another member of the panel may not. If the member that raised it is absent, only a
+    /// reviewer that the user has named may replace it.
     pub fn may_check(&self, reviewer: &ReviewerId, finding: &Finding) -> bool {
         let raiser = &finding.details.reviewer;
         reviewer == raiser
@@ -42,7 +46,7 @@ pub struct MemberFiles {
     pub files: Vec<RepoPath>,
 }
 
-/// The panel that the settings name, and those of its members that have yet to read.
+/// The panel that the settings name, and the files that each member has yet to read.
 #[derive(Default)]
 pub struct PanelGap {
     pub panel: Vec<ReviewerId>,
@@ -50,6 +54,7 @@ pub struct PanelGap {
 }
 
 impl PanelGap {
+    /// Keeps only the files for which `is_awaited` is true, and the members that have any left.
     pub fn retain(&mut self, is_awaited: impl Fn(&ReviewerId, &RepoPath) -> bool) {
         self.awaited.retain_mut(|MemberFiles { reviewer, files }| {
             files.retain(|file| is_awaited(reviewer, file));
@@ -57,8 +62,8 @@ impl PanelGap {
         });
     }
 
-    /// The flags that give a review to the whole panel, each after a space. A member that has read
-    /// the change is not called again.
+    /// The `--reviewer` flags that name the whole panel, each after a space. Naming a member that
+    /// has read the change does not call it again.
     pub fn flags(&self) -> String {
         let flags = self.panel.iter().map(|member| flag("--reviewer", &member.to_string()));
         flags.map(|flag| format!(" {flag}")).collect()
@@ -69,18 +74,19 @@ impl PanelGap {
 pub struct PanelCover {
     /// For each file that the whole panel covers, the passes of all who have read it.
     pub chains: Chains,
-    /// The files that some reviewer has passed, and that a member has yet to.
+    /// The files that have passes from some reviewer, but not yet from every member.
     pub partly_passed: HashSet<RepoPath>,
     pub gap: PanelGap,
-    /// The covered files that a deny rule has kept from a member.
+    /// For each member, the covered files that a deny rule has kept from it.
     pub denied: Vec<MemberFiles>,
 }
 
-/// Holds the chains of each member against those that `anyones` passes make. With no members, those
-/// are enough.
+/// Works out which files the whole panel covers. `members` has the chains of each member's passes,
+/// and `by_anyone` those of all passes together. Without a panel, `by_anyone` is enough.
 ///
-/// A member's chain may have denials in it, which prove no reading. So a file needs a chain in
-/// `anyones` too: if no member may work in the project, it takes a reviewer from outside the panel.
+/// A member's chain may contain denials, which do not show that anyone read the file. So a file
+/// also needs a chain in `by_anyone`. If every member is denied the project, that takes a reviewer
+/// from outside the panel.
 pub fn cover(
     changes: &[FileChange],
     by_anyone: &Chains,
@@ -94,8 +100,8 @@ pub fn cover(
             continue;
         };
         all.push(chain);
-        // A receipt's findings are placed by the last link to their version, so the chain with the
-        // most steps goes last.
+        // The findings of a receipt are placed by the last pass that leads to their version of the
+        // file, so the longest chain goes last.
         all.sort_by_key(|chain| chain.len());
         let links = all.into_iter().flatten().filter(|link| !link.is_denial());
         chains.insert(change.clone(), links.cloned().collect());
@@ -116,7 +122,8 @@ pub fn cover(
     PanelCover { chains, partly_passed, gap: PanelGap { panel, awaited }, denied }
 }
 
-/// Whether both are open, and different reviewers have raised them at one place.
+/// Whether both findings are open, and different reviewers have raised them at about the same
+/// place.
 pub fn are_at_one_place(one: &Finding, other: &Finding) -> bool {
     let (first, second) = (&one.details, &other.details);
     let is_near = match (first.line, second.line) {
@@ -131,7 +138,8 @@ pub fn are_at_one_place(one: &Finding, other: &Finding) -> bool {
         && is_near
 }
 
-/// What a person is told a section is, and in a panel whose. The only section of a change needs no name.
+/// What a message calls a section, followed in a panel by its member. The only section of a change
+/// is just "the change".
 pub fn section_title(name: &str, is_only: bool, member: Option<&ReviewerId>) -> String {
     let title = match name {
         CROSS_CHECK => format!("the call {name}"),

@@ -1,6 +1,8 @@
-//! How one call of a reviewer changes the ledger: its findings, its readings and its rulings.
+//! How one call's verdict changes the ledger.
 //!
-//! What the ledger holds of each file: read, in parts or whole, or left out and why.
+//! `BranchLedger::record` takes three steps. It enters the findings, stores a result for each file
+//! of the call, and applies the rulings. Rulings come last because they depend on the other two: a
+//! finding is not fixed if the same verdict raises it again, or if its fix was left unread.
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,28 +21,32 @@ use crate::finding::repeat::repeated_findings;
 use crate::finding::verdict::Ruling;
 use crate::finding::{Finding, FindingEvent, FindingId, RoundEffect};
 
-/// A new finding is shown beside at most so many settled ones, the latest.
+/// A new finding names at most this many rejected or deferred ones at its place, the latest.
 const MOST_BESIDE: usize = 3;
 
-/// What one call of a reviewer brought.
+/// Everything that one call of a reviewer adds to the ledger.
 pub struct SectionReview {
     pub section: String,
-    /// Its reviewer, if that is one of a panel.
+    /// The call's reviewer, if that is a member of a panel.
     pub member: Option<ReviewerId>,
     pub method: Method,
+    /// The verdict. It gets its number when it is recorded.
     pub review: StoredVerdict,
+    /// The status of each file that the call had.
     pub readings: Vec<(FileChange, FileStatus)>,
-    /// What it was shown of the one file of which it had only a part.
+    /// If the call had only a part of a file's diff, that file and the part.
     pub part: Option<(FileChange, PartsRead)>,
-    /// The files that its section has to review in this round, in this call or another.
+    /// The files that the call's section has to review in this round, in this call or another.
     pub due: Vec<FileChange>,
+    /// The findings that the reviewer reported.
     pub all_details: Vec<FindingDetails>,
-    /// Each ruling that it was asked for and gave, with the number of the finding.
+    /// Each ruling that the reviewer was asked for and gave, with the number of its finding.
     pub rulings: Vec<(FindingId, Ruling)>,
-    /// Its round ends with a call across sections.
+    /// Whether the round ends with a call across sections.
     pub awaits_cross_check: bool,
 }
 
+/// Which instructions a call has: those for a first round, or for a later one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
     /// Find every defect.
@@ -50,9 +56,11 @@ pub enum Method {
 }
 
 impl BranchLedger {
+    /// Enters one call's verdict on `change`.
     pub fn record(&mut self, mut call: SectionReview, change: &ReviewedChange, now: Timestamp) {
         let mut reviewed = Vec::from_iter(self.run.iter().flat_map(StoredReview::files).cloned());
-        // A lock file would outweigh the rest of a change.
+        // A finding about the whole change is matched by most of its edits, by size. A lock file
+        // would outweigh the rest, so it is left out unless there is nothing else.
         if !reviewed.iter().all(|file| skip::has_lock_name(&file.path)) {
             reviewed.retain(|file| !skip::has_lock_name(&file.path));
         }
@@ -70,8 +78,9 @@ impl BranchLedger {
         self.take_rulings(&call, change, &reviewed, now);
     }
 
-    /// Closes each finding that is ruled fixed, unless its fix was left unread. A finding that holds is
-    /// noted as seen in this content, so nobody is asked about it until the content changes again.
+    /// Records the fix of each finding that is ruled fixed, unless that fix was left unread. A
+    /// finding that holds gets an occurrence in this change, so no reviewer is asked about it again
+    /// until the user edits something.
     fn take_rulings(
         &mut self,
         call: &SectionReview,
@@ -87,11 +96,12 @@ impl BranchLedger {
             call.due.iter().filter(is_unread).map(|file| &file.path).collect();
         for (number, ruling) in &call.rulings {
             let own = self.findings.iter_mut().find(|finding| finding.number == *number);
-            // The user may have settled it while the reviewer worked.
+            // The user may have rejected or deferred it while the reviewer worked.
             let Some(finding) = own.filter(|finding| !finding.is_settled()) else { continue };
             let (reviewer, why) = (call.review.reviewer.clone(), ruling.why.clone());
             if !ruling.is_fixed() {
-                // Two members of a panel may both be asked. Whichever answers first, `holds` counts.
+                // Two members of a panel may both be asked. `holds` wins, even if the other has
+                // already ruled `fixed`.
                 if std::mem::take(&mut finding.is_fixed) {
                     finding.fixes.pop();
                 }
@@ -106,7 +116,8 @@ impl BranchLedger {
             } else {
                 unread.is_empty()
             };
-            // One that was also raised again has just been seen in this content, and so is not fixed.
+            // A finding that this verdict also raised again has an occurrence in this very tree, so
+            // `may_be_fixed_in` is false for it.
             if saw_the_fix && finding.may_be_fixed_in(change) {
                 finding.note_fix(change, reviewed);
                 finding.checked_by =
@@ -117,8 +128,8 @@ impl BranchLedger {
         }
     }
 
-    /// Enters each statement as a new finding, or as the repeat of a known one. The most harmful gets the
-    /// lowest id.
+    /// Enters each reported finding as a new one, or as the repeat of a known one. The most harmful
+    /// gets the lowest id.
     fn raise(
         &mut self,
         mut all_details: Vec<FindingDetails>,
@@ -130,11 +141,13 @@ impl BranchLedger {
         all_details.sort_by_key(FindingDetails::harm);
         let mut distinct = HashSet::new();
         all_details.retain(|one| distinct.insert((one.claim.clone(), one.place.clone())));
-        // One of the base that the run had left out comes back if a reviewer says it again.
+        // The caller has loaded the findings outside the review that this verdict repeats. Those
+        // that `--fresh` has not discarded are the base's, and join the review.
         let of_base =
             self.other_findings.extract_if(.., |other| !other.is_forgotten_on(&self.branch.name));
         self.findings.extend(of_base.map(|finding| Finding { is_in_base: true, ..finding }));
-        // What two members of a panel say stays apart, so that each checks the fix of its own.
+        // The findings of two members of a panel are not merged, so that each member checks the fix
+        // of its own.
         let members = self
             .run
             .iter()
@@ -145,7 +158,7 @@ impl BranchLedger {
             finding.is_settled() || !others.contains(&&finding.details.reviewer)
         };
         let repeated = repeated_findings(&all_details, &self.findings, can_be_repeated, change);
-        // The other findings are those that `--fresh` has discarded.
+        // What is left in `other_findings` has been discarded by `--fresh`.
         let discarded = repeated_findings(&all_details, &self.other_findings, |_| true, change);
         for ((details, position), discarded) in all_details.into_iter().zip(repeated).zip(discarded)
         {
@@ -187,7 +200,8 @@ impl BranchLedger {
         }
     }
 
-    /// Enters a file that no call gets: as unread if none can take it, or as skipped if it is ciphertext.
+    /// Enters a file that goes into no call, unless it has a result already. It is unread if it is
+    /// too large or denied, and skipped if it is encrypted.
     pub fn enter_without_call(
         &mut self,
         change: &FileChange,
@@ -202,8 +216,8 @@ impl BranchLedger {
         }
     }
 
-    /// The call's review, with what was said of the earlier parts of its file. A file leads to one
-    /// review only.
+    /// The call's verdict, merged with the verdict on the earlier parts of its file. A file's
+    /// result can refer to only one verdict, so the earlier summary would otherwise be lost.
     fn verdict_with_earlier_parts(&self, call: &SectionReview) -> StoredVerdict {
         let mut verdict = call.review.clone();
         if let Some((change, _)) = &call.part
@@ -219,8 +233,8 @@ impl BranchLedger {
         verdict
     }
 
-    /// Replaces the records of the call's files. "Unread" does not undo a waiver. A file in parts
-    /// is read once none is missing.
+    /// Replaces the results of the call's files. An unread file keeps its waiver, if it has one. A
+    /// file that is sent in parts stays unread until no part is missing.
     fn store_file_results(&mut self, call: &SectionReview, now: Timestamp) {
         let own: HashSet<&FileChange> = call.readings.iter().map(|(file, _)| file).collect();
         let mut earlier: HashMap<FileChange, FileResult> = self
@@ -260,7 +274,7 @@ impl BranchLedger {
 }
 
 impl FileResult {
-    /// A record of a file that no call has had.
+    /// A result that refers to no call. It is a pass only if it is a waiver.
     pub fn new(change: &FileChange, section: &str, status: FileStatus, now: Timestamp) -> Self {
         Self {
             change: change.clone(),
@@ -282,17 +296,18 @@ impl FileResult {
         self.change == *change && self.member.as_ref() == member
     }
 
-    /// Whether another run could save a call with it.
+    /// Whether another review could save a call with this result.
     pub fn is_worth_sharing(&self) -> bool {
         !self.is_derived && (self.reading != FileStatus::Unread || self.parts.is_some())
     }
 
-    /// Whether it is the same for every reviewer, since none was asked: a waiver, or skipped ciphertext.
+    /// Whether the result is the same for every reviewer, since none was asked. That is so for a
+    /// waiver, and for a file that was skipped as encrypted.
     pub fn needs_no_reviewer(&self) -> bool {
         self.reading.is_waived() || self.skip_by_attribute() == Some(Omission::Encrypted)
     }
 
-    /// Why it was skipped, if that rests on an attribute of the base.
+    /// Why the file was skipped, if the reason is a git attribute in the base.
     pub fn skip_by_attribute(&self) -> Option<Omission> {
         match &self.reading {
             FileStatus::Skipped(why) => Omission::by_attribute(why),

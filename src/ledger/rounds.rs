@@ -1,6 +1,8 @@
-//! How the start and the end of a round change the ledger.
+//! How the start and the end of a review change the ledger.
 //!
-//! Raising and closing our own findings on secrets, at the start of every review.
+//! Before any call, a review takes over the findings of its change (`take_findings`), applies
+//! `--fresh` (`forget`), raises findings on secrets (`note_secrets`), and becomes the branch's
+//! latest review (`begin`). `recording` enters each call, and `end` counts the round.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -17,17 +19,19 @@ use crate::finding::loaded_change::ReviewedChange;
 use crate::finding::matching::{FindingMatch, Presence};
 use crate::finding::{Finding, FindingId, assign_ids};
 
-/// A file with more new secrets, such as a list of test keys, gets one finding for all of them.
+/// A file with more new secrets than this, such as a list of test keys, gets one finding for all.
 const MOST_IN_A_FILE: usize = 10;
-/// No call of a reviewer has raised these findings, so they belong to none of its sections.
+/// The section of a finding on a secret. No call has raised it, so it belongs to none.
 const SECTION: &str = "";
 
 impl BranchLedger {
-    /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in its
-    /// content, and for the record those that the work so far has closed. The `remote` ones are the
-    /// base's, and lie outside the diff. A file collects those over the years, so the run leaves them out.
+    /// Sets `findings` to those of the review that is about to begin, and returns whether `change`
+    /// continues the change of the latest review.
     ///
-    /// It returns whether the content goes on with the change of the latest run.
+    /// The review gets the `matched` findings, except those that were fixed in other work. If it
+    /// continues the latest review, it also keeps that one's fixed, rejected and deferred findings,
+    /// so that its result can list them. It leaves out the `remote` findings, which are the base's
+    /// and lie outside the diff, since a file collects those over the years.
     pub fn take_findings(
         &mut self,
         matched: &HashMap<FindingId, FindingMatch>,
@@ -59,8 +63,10 @@ impl BranchLedger {
         is_same_work
     }
 
-    /// `--fresh`: this branch forgets its decisions, its kept flags and every finding but the open
-    /// blocking ones. Other branches keep them.
+    /// Applies `--fresh`. This branch forgets its latest review, its decisions, its remembered
+    /// flags and each finding that `can_be_forgotten`. Other branches keep those findings.
+    ///
+    /// A fixed finding leaves the review but is not forgotten, so undoing its fix still opens it.
     pub fn forget(&mut self) {
         self.findings.iter_mut().for_each(|finding| finding.marked_fixed = false);
         for mut finding in
@@ -76,8 +82,9 @@ impl BranchLedger {
         (self.run, self.files) = (None, Vec::new());
     }
 
-    /// Whether `content` goes on with the change of the latest run, which has not converged or is
-    /// the very same.
+    /// Whether `change` continues the change of the latest review. If that has converged, the tree
+    /// must be the very same. Otherwise the two must share a file, and if findings held the review
+    /// up, one of them must still belong to the change.
     fn is_continued_by(
         &self,
         change: &ReviewedChange,
@@ -87,7 +94,8 @@ impl BranchLedger {
         if self.branch.rounds.converged {
             return run.target.tree == change.tree;
         }
-        // A change that is in the base now, such as an old commit, has none of its findings here.
+        // If the reviewed change is in the base by now, as an old commit is, its findings are
+        // neither open nor fixed here.
         let is_here = |number: FindingId| {
             matched.get(&number).is_some_and(|finding_match| {
                 matches!(finding_match.presence, Presence::Open | Presence::Fixed)
@@ -98,7 +106,7 @@ impl BranchLedger {
             && run.files().flat_map(FileChange::paths).any(|path| change.loaded.is_changed(path))
     }
 
-    /// Lets the count of rounds start again, for a change that has nothing to do with the last.
+    /// Restarts the count of rounds, for a change that has nothing to do with the last.
     pub fn restart_rounds(&mut self) {
         self.branch.rounds.restarted = self.branch.rounds.serial;
     }
@@ -108,8 +116,9 @@ impl BranchLedger {
         self.branch.rounds.converged || self.round() < max_rounds
     }
 
-    /// What to append to `review` so that it may run another round of this change: nothing, or
-    /// ` --max-rounds N`. The flag does not last, so a user who has raised the limit needs it again.
+    /// What to append to a suggested `review` command so that it may run another round: nothing, or
+    /// ` --max-rounds N`. The branch does not remember that flag, so a user who has raised the
+    /// limit needs it again.
     pub fn flag_for_another_round(&self) -> String {
         let Some(run) = &self.run else { return String::new() };
         if self.has_rounds_left(run.max_rounds.min(run.usual_max_rounds.unwrap_or(u32::MAX))) {
@@ -118,7 +127,8 @@ impl BranchLedger {
         format!(" --max-rounds {}", run.max_rounds.max(self.round() + 1))
     }
 
-    /// Makes `run` the latest. It is a round only if it calls a reviewer and one is left.
+    /// Makes `run` the branch's latest review, and gives it its number. It is a round only if it
+    /// calls a reviewer and the limit allows another. Otherwise it has ended at once.
     pub fn begin(&mut self, mut run: StoredReview, calls_reviewer: bool) {
         if !calls_reviewer {
             run.ending = Some(RunEnding::Completed);
@@ -130,6 +140,7 @@ impl BranchLedger {
         } else {
             run.ending = Some(RunEnding::RoundLimit);
         }
+        // A file of this review stops waiting for a call across sections if none is planned.
         let files: HashSet<&FileChange> = run.files().collect();
         let crossing =
             Vec::from_iter(run.sections.iter().filter(|section| section.name == CROSS_CHECK));
@@ -152,7 +163,7 @@ impl BranchLedger {
         self.clear_cross_check(|result| result.member.as_ref() == member);
     }
 
-    /// Makes the review that was stored last the section's own, since no file's record leads to it.
+    /// Stores the number of the latest verdict in its section, since no file's result refers to it.
     pub(super) fn link_latest_verdict(&mut self, name: &str, member: Option<&ReviewerId>) {
         for section in self.run.iter_mut().flat_map(|run| &mut run.sections) {
             if section.name == name && section.member.as_ref() == member {
@@ -167,7 +178,7 @@ impl BranchLedger {
         }
     }
 
-    /// Ends the latest run. Only one that was completed counts as a round.
+    /// Ends the latest review. Only one that was completed counts as a round.
     pub fn end(&mut self, ending: RunEnding) {
         if ending == RunEnding::Completed {
             self.branch.rounds.serial += 1;
@@ -177,8 +188,8 @@ impl BranchLedger {
         }
     }
 
-    /// Gives a finding to each secret that is `added` and has none yet, and closes those whose secret is gone.
-    /// The ledger must hold the findings that were traced in `content`.
+    /// Raises a finding for each `added` secret that has none yet, and records the fix of those
+    /// whose secret is gone. `take_findings` must have run for `change` first.
     pub fn note_secrets(&mut self, added: &[FileSecret], change: &ReviewedChange, now: Timestamp) {
         let mut known =
             HashSet::<_>::from_iter(self.findings.iter().flat_map(|finding| &finding.secrets));

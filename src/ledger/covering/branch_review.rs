@@ -1,15 +1,22 @@
-//! A converged review of a branch, as cover for the commit or the push that brings its content.
-//! That cover is never stored, and so is never a link in a chain.
+//! Lets a converged review of a whole branch cover the commit or the push that brings the reviewed
+//! files.
 //!
-//! Say a branch has taken a file from A to B, and its review has passed A to C with a staged fix.
-//! The commit of that fix is B to C, which no pass names.
+//! Say that a branch has taken a file from A to B. You stage a fix, which makes it C, and `review
+//! --base main` gives A to C a pass. The commit of that fix is B to C, for which there is no pass.
+//! It is covered all the same, because the branch ends up exactly as it was reviewed. That is true
+//! only while the branch has the same merge base, so this cover is never stored, and is never a
+//! link in a chain.
 //!
-//! The ledger holds many such reviews, and nearly all are of other work. They are sifted in three steps:
+//! The fix may also *take back* the branch's edit, so that C is A again. The file is then no part
+//! of the reviewed change, and has no pass at all, but its commit is covered too.
 //!
-//! 1. Without git. If no pass ends at C, a review can cover the file only where C is A again: its fix
-//!    took the branch's edit back. That is asked only of recent reviews.
-//! 2. Two calls of git find the reviews that have a file as the change leaves it.
-//! 3. Those are looked at one by one.
+//! The ledger has many reviews of branches, and nearly all are of other work. They are sifted in
+//! three steps:
+//!
+//! 1. Without git. If no pass ends at C, a review can cover the file only by having taken its edit
+//!    back. Only recent reviews are considered for that.
+//! 2. Two calls of git find the reviews that had a file at the version that the change brings.
+//! 3. Those reviews are checked one by one.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -24,33 +31,40 @@ use crate::ledger::checked_change::{CheckedChange, Landing};
 /// How many reviews are tried for one file, the latest first. Without a bound, a revert to a version
 /// that many reviews have seen would take calls of git for each of them.
 const MOST_TRIED: usize = 3;
-/// How many of the latest reviews are recent. So is any that was made at the gated commit.
+/// How many of the latest reviews count as recent. So does any review that was made when the branch
+/// had the same last commit as the change that is being checked.
 const RECENT: usize = 3;
 
-/// The content that one or more converged reviews of a branch had.
+/// A state of a branch that one or more converged reviews saw.
 struct ReviewedBranch<'a> {
+    /// The base branch, of which `base` was the merge base.
     base_name: &'a str,
     base: &'a Oid,
     tree: &'a Oid,
+    /// The branch's last commit at the time. `tree` may have had staged edits on top of it.
     tip: Option<&'a Oid>,
-    /// It is recent, and covers a file whose edit it has taken back; see `may_take_back`.
+    /// Whether it may cover a file whose edit was taken back: it is recent, and `may_take_back`.
     can_take_back: bool,
 }
 
-/// A gated change that brings a file to the version that a reviewed branch had.
+/// A file's change that a reviewed branch may cover, since it brings the file to the reviewed
+/// version, or in a push beyond it.
 struct Candidate<'a> {
     change: &'a FileChange,
-    /// What the reviewed branch did to the file. Its versions are equal if it took its edit back.
+    /// What the reviewed branch did to the file. The two versions are equal if it took its edit
+    /// back.
     reviewed: FileChange,
     /// In a push, the passes of the commits on top of the reviewed version.
     later: Vec<FileResult>,
-    /// The reviewed content is known to replace the version that the gated change starts from.
+    /// Whether the reviewed version is known to have come after the version that `change` starts
+    /// from. If not, `change` might be a revert of later work.
     is_replaced: bool,
 }
 
 impl PassLookup<'_> {
+    /// Covers what it can of `left`, the changes that passes alone do not cover.
     pub(super) fn by_branch_review(&self, mut left: Vec<FileChange>) -> Result<Chains> {
-        // A file with conflicts has neither version.
+        // A file with conflicts has neither version, and nothing covers it.
         left.retain(|change| change.old != change.new);
         let targets = self.store.converged_branch_reviews()?;
         let mut chains = Chains::new();
@@ -84,7 +98,7 @@ impl PassLookup<'_> {
         Ok(chains)
     }
 
-    /// For each of `branches`, those of the changes that it may cover.
+    /// For each of `branches`, the changes in `left` that it may cover.
     fn candidates<'c>(
         &self,
         branches: &[ReviewedBranch<'_>],
@@ -94,7 +108,7 @@ impl PassLookup<'_> {
         let paths = Vec::from_iter(left.iter().map(|change| change.path.clone()));
         let revisions = branches.iter().flat_map(|one| [Some(one.base), Some(one.tree), one.tip]);
         let differences = repo.differences_from(base, &revisions.flatten().collect(), &paths)?;
-        // `None` if git has pruned the revision. A review of such content covers nothing.
+        // This gives `None` if git has pruned the revision. Such a review covers nothing.
         let version_in = |revision: &Oid, change: &FileChange| {
             Some(differences.get(revision)?.get(&change.path).unwrap_or(&change.old).clone())
         };
@@ -120,7 +134,8 @@ impl PassLookup<'_> {
         }
         self.add_later_passes(&mut all)?;
 
-        // A branch that had the gated base among its commits has replaced all of that base's files.
+        // If the reviewed branch contained the base of the checked change, its version of every
+        // file came after that base's.
         let undecided = branches.iter().zip(&all).filter_map(|(branch, candidates)| {
             branch.tip.filter(|_| candidates.iter().any(|candidate| !candidate.is_replaced))
         });
@@ -134,7 +149,8 @@ impl PassLookup<'_> {
         Ok(all)
     }
 
-    /// Keeps an arrival that goes beyond its reviewed version only if passes lead the rest of the way.
+    /// Keeps a candidate that goes beyond its reviewed version only if passes lead the rest of the
+    /// way, and adds those passes to it.
     fn add_later_passes(&self, all: &mut [Vec<Candidate<'_>>]) -> Result<()> {
         let steps =
             HashSet::<_>::from_iter(all.iter().flatten().filter_map(Candidate::change_on_top));
@@ -155,7 +171,9 @@ impl PassLookup<'_> {
         Ok(())
     }
 
-    /// The merge base of the gated content with `name`, unless commits up to it are gated too.
+    /// The merge base of the checked change with the base branch `name`. `None` if there is none,
+    /// or if a push also brings commits up to that merge base, which the branch's review did not
+    /// see.
     fn merge_base_with(&self, name: &str) -> Result<Option<Oid>> {
         let CheckedChange { repo, .. } = self.checked;
         let Some(other) = repo.commit(name)? else { return Ok(None) };
@@ -168,6 +186,8 @@ impl PassLookup<'_> {
         Ok(found)
     }
 
+    /// Covers the candidates for which this reviewed branch has valid passes, or took its edit
+    /// back.
     fn by_one_review(
         &self,
         branch: &ReviewedBranch<'_>,
@@ -179,7 +199,8 @@ impl PassLookup<'_> {
         };
         let of_branch = PassLookup { checked: &reviewed, ..*self }.by_passes(&reviewed.changes)?;
         let allows_waivers = self.checked.settings()?.policy().allow_waive;
-        // Going back to a version that a commit has given the file is a revert of whatever came after.
+        // If a commit since the merge base already had the reviewed version, going back to it
+        // reverts whatever came after. No review has seen that.
         let unreplaced = candidates.iter().filter(|candidate| !candidate.is_replaced);
         let paths = Vec::from_iter(unreplaced.map(|candidate| candidate.change.path.clone()));
         let had = repo.versions_since(branch.base, self.checked.base()?, &paths)?;
@@ -204,20 +225,21 @@ impl Candidate<'_> {
         self.reviewed.old == self.reviewed.new
     }
 
-    /// The change from the reviewed version to the gated one, if they differ.
+    /// The change from the reviewed version to the one that is being checked, if they differ.
     fn change_on_top(&self) -> Option<FileChange> {
         let step = FileChange { old: self.reviewed.new.clone(), ..self.change.clone() };
         (step.old != step.new).then_some(step)
     }
 }
 
-/// Whether the review saw all of the branch, and with it the commit that is gated: as a staged fix, or
-/// among the commits that are now pushed.
+/// Whether the review saw the whole branch, and with it the commit that is being checked: as a
+/// staged fix, or among the commits that are being pushed.
 fn may_take_back(target: &Target, landing: Landing) -> bool {
     target.paths.is_everything() && (target.source == Source::Index || landing == Landing::Push)
 }
 
-/// The content of each of `targets` once, in their order. A branch may have been reviewed in parts.
+/// The distinct states of branches that `targets` reviewed, in their order. Several targets have
+/// the same state if a branch was reviewed in parts.
 fn reviewed_branches<'t>(
     targets: &'t [Target],
     checked_tip: &Oid,

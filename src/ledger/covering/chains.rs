@@ -1,4 +1,13 @@
-//! Which passes cover a change: one, or a chain of them.
+//! Finding a chain of passes from one version of a file to another.
+//!
+//! The versions of a file are the nodes of a graph, and its passes are the edges. A change is
+//! covered if a path leads from its old version to its new one. "No such file" is a version too, so
+//! additions and deletions need no special case.
+//!
+//! Renames do. A pass for the rename of `a.py` to `b.py` gives two edges: one deletes `a.py`, and
+//! one adds `b.py`. Its reviewer saw a file move, and never saw it vanish. So either edge can be
+//! used only if the change has the other half too, and a commit that only deletes `a.py` needs a
+//! review.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -9,27 +18,29 @@ use crate::base::reviewer_id::ReviewerId;
 use crate::change::{FileChange, Version};
 use crate::ledger::{FileResult, FileStatus};
 
-/// How many of a file's newest records, and how long a chain, a rebased change is compared with.
+/// How many of a file's newest results a rebased change is compared with.
 const CARRY_RESULTS: usize = 64;
+/// How many passes a carry follows back along a chain, and from how many of the newest results.
 const CARRY_CHAIN: usize = 16;
 /// The most renames of one file in one chain.
 const MOST_RENAMES: usize = 8;
 
-/// For each covered change, the passes that cover it. There are none for a file that a reviewed
-/// branch has as its base does.
+/// For each covered change, the passes that cover it. The list is empty if the change restores a
+/// file to the base's version, and a review of the whole branch saw it so; see `branch_review`.
 pub type Chains = HashMap<FileChange, Vec<FileResult>>;
 
-/// A pass at one path. That of a rename gives two.
+/// A pass as an edge between two versions of one path. The pass of a rename gives two.
 struct Link<'a> {
     old: Option<&'a Version>,
     new: Option<&'a Version>,
     result: &'a FileResult,
 }
 
-/// The passes of some paths, the newest first.
+/// The edges of some paths, the newest first.
 pub struct Links<'a>(HashMap<&'a RepoPath, Vec<Link<'a>>>);
 
-/// A path's versions in the gated base and in the gated content, for the paths of renames.
+/// For each path of a reviewed rename, its versions before and after the change that is being
+/// checked.
 pub type RenameEnds = HashMap<RepoPath, [Option<Version>; 2]>;
 
 impl<'a> Links<'a> {
@@ -48,26 +59,32 @@ impl<'a> Links<'a> {
         Self(links)
     }
 
-    /// The passes that lead from the change's old version to its new one, all read if that is
-    /// possible. `change` is no rename.
+    /// The passes that lead from the change's old version to its new one. `change` must not be a
+    /// rename. A chain in which every file was read is preferred, then one with skips, then one
+    /// with waivers, and last one with denials.
     pub fn chain(&self, change: &FileChange, ends: &RenameEnds) -> Option<Vec<&'a FileResult>> {
         let span = [change.old.as_ref(), change.new.as_ref()];
         for allows in [Allows::OnlyRead, Allows::NoWaiver, Allows::NoDenial, Allows::Anything] {
             let mut search = Search { links: self, ends, allows, renames: Vec::new() };
             if let Some(chain) = search.chain(&change.path, span) {
-                // A file with conflicts has neither version, and so an empty chain.
+                // A file with conflicts has neither version. Its chain is empty, and covers
+                // nothing.
                 return if chain.is_empty() { None } else { Some(chain) };
             }
         }
         None
     }
 
-    /// What `change`, or the start of it, may be a rebase of: pairs of a reviewed change and the
-    /// one that it would be now. A reviewed change may be several commits, each read.
+    /// The pairs that git should compare for a carry. Each has an earlier result, and the change
+    /// that it may have become on the new base.
+    ///
+    /// The earlier result may span a chain of passes that one reviewer read, since several commits
+    /// may have been rebased together. The new change may be only the first part of `change`, if
+    /// passes lead the rest of the way.
     pub fn carry_candidates(&self, change: &FileChange) -> Vec<(FileResult, FileChange)> {
         let Some(links) = self.0.get(&change.path) else { return Vec::new() };
         let mut origins = Vec::new();
-        // A waiver is for exactly its content.
+        // A waiver is for exactly its two versions, so it is never carried.
         let usable = links.iter().filter(|link| !link.result.reading.is_waived());
         for (age, link) in usable.take(CARRY_RESULTS).enumerate() {
             origins.push(link.result.clone());
@@ -101,8 +118,8 @@ impl<'a> Links<'a> {
     }
 }
 
-/// The versions from which a chain of read passes leads to `version`, the nearest first. With
-/// `like`, only passes by that record's reviewer count.
+/// Walks back from `version` along passes whose file was read, and returns the versions on the way,
+/// the nearest first. With `like`, only passes by that result's reviewer are followed.
 fn earlier_versions<'a>(
     links: &[Link<'a>],
     mut version: Option<&'a Version>,
@@ -122,7 +139,7 @@ fn earlier_versions<'a>(
     earlier
 }
 
-/// The passes that a chain may have in it.
+/// The kinds of pass that a search may use, the strictest first.
 #[derive(Clone, Copy)]
 enum Allows {
     OnlyRead,
@@ -142,11 +159,12 @@ impl Allows {
     }
 }
 
+/// One search for a chain.
 struct Search<'s, 'a> {
     links: &'s Links<'a>,
     ends: &'s RenameEnds,
     allows: Allows,
-    /// The renames whose other half is being checked, which cannot vouch for themselves.
+    /// The renames whose other half is being checked. None may be used in its own check.
     renames: Vec<&'a FileResult>,
 }
 
@@ -187,8 +205,8 @@ impl<'a> Search<'_, 'a> {
         Some(chain)
     }
 
-    /// Whether the link can be used. Half of a rename can only if the other half is covered too,
-    /// since its reviewer saw a file move, and not one that was added or deleted.
+    /// Whether the link may be part of a chain. Half of a rename may only if the other half is
+    /// covered too, since its reviewer saw a file move, and not one that was added or deleted.
     fn is_usable(&mut self, path: &RepoPath, link: &Link<'a>) -> bool {
         let rename = &link.result.change;
         let Some(source) = &rename.renamed_from else { return true };
@@ -197,6 +215,8 @@ impl<'a> Search<'_, 'a> {
         }
         let other = if path == source { &rename.path } else { source };
         let Some([before, after]) = self.ends.get(other) else { return false };
+        // At the new path, passes must lead on from the rename to the change's version. At the old
+        // path, they must lead from the base's version to the rename.
         let span = if path == source {
             [rename.new.as_ref(), after.as_ref()]
         } else {
@@ -210,18 +230,21 @@ impl<'a> Search<'_, 'a> {
 }
 
 impl FileResult {
-    /// The record that a deny rule has kept this change from `reviewer`. It is stored with the passes,
-    /// so that the gate does not wait for that member of a panel. It covers nothing by itself.
+    /// Makes a denial, which records that a deny rule has kept this change from `reviewer`. It is
+    /// stored with the passes, so that the gate does not wait for that member of a panel. It covers
+    /// nothing by itself.
     pub fn denial(change: &FileChange, reviewer: ReviewerId, now: Timestamp) -> Self {
         Self { reviewer: Some(reviewer), ..Self::new(change, "", FileStatus::Unread, now) }
     }
 
-    /// Whether this record, which was stored with the passes, is a denial.
+    /// Whether this result is a denial. That is meaningful only for one that was stored with the
+    /// passes, where nothing else is unread.
     pub fn is_denial(&self) -> bool {
         self.reading == FileStatus::Unread
     }
 
-    /// Whether it can be a link in the chain of this reviewer, or with `None` in anyone's.
+    /// Whether this result can be a link in the chain of `reviewer`, or with `None` in a chain that
+    /// may mix reviewers.
     pub fn counts_for(&self, reviewer: Option<&ReviewerId>) -> bool {
         match reviewer {
             Some(_) => self.reviewer.as_ref() == reviewer || self.needs_no_reviewer(),
@@ -230,8 +253,8 @@ impl FileResult {
     }
 }
 
-/// One record that stands for a chain, and is no pass of its own. It shows the weakest link. There
-/// is none for a chain with a denial in it, since its reviewer has not read the file.
+/// Sums a chain up as one result, with the status of its weakest link. The result is no pass of its
+/// own. `None` if the chain is empty, or has a denial, whose reviewer has not read the file.
 pub fn summary(change: &FileChange, chain: &[FileResult]) -> Option<FileResult> {
     let last = chain.last().filter(|_| !chain.iter().any(FileResult::is_denial))?;
     let weakest = chain.iter().max_by_key(|link| match link.reading {

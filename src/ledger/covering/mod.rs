@@ -1,8 +1,20 @@
 //! Which stored passes cover a change. `gate` and `review` both ask here, so they agree.
 //!
-//! Carrying records over a rebase, or a merge from the base.
+//! A file's change from version A to C is covered in one of four ways. Each is tried only for the
+//! files that the earlier ones have left, so the usual commit needs just one lookup for each file.
 //!
-//! Records that do not hold for the gated change, since it lacks what they rested on.
+//! 1. **One pass** goes from A to C.
+//! 2. **A chain** of passes does: A to B, and B to C. So a squash or a push of reviewed commits
+//!    needs no review. See `chains`.
+//! 3. **A carry.** After a rebase or a merge from the base branch, a pass or a chain has the same
+//!    diff from another old version. Its patch-id must be equal, and replaying it on A must give
+//!    exactly C. The carried result is stored as a new pass. See `carried`.
+//! 4. **A review of the whole branch** ended at C, and this commit or push brings C. See
+//!    `branch_review`.
+//!
+//! Some passes are valid only under a condition. A waiver needs a base that allows waivers, and a
+//! skip for a git attribute needs a base with that attribute (`drop_lapsed`). Half of a rename
+//! needs its other half (`chains`).
 
 mod branch_review;
 pub mod chains;
@@ -18,16 +30,19 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::FileChange;
 
+/// Looks in the ledger for the passes that cover a change.
 #[derive(Clone, Copy)]
 pub struct PassLookup<'a> {
     pub store: &'a LedgerStore,
     pub checked: &'a CheckedChange<'a>,
-    /// Only this reviewer's passes and denials count, and waivers.
+    /// If set, only this reviewer's passes and denials count, and the passes that need no reviewer,
+    /// such as waivers.
     pub reviewer: Option<&'a ReviewerId>,
 }
 
 impl PassLookup<'_> {
-    /// Covers what it can of `changes`, which land together and hold no rename.
+    /// Returns the passes for each of `changes` that is covered. The changes must be committed or
+    /// pushed together, and a rename must be given as a deletion and an addition.
     pub fn chains(&self, changes: &[FileChange]) -> Result<Chains> {
         let mut chains = self.by_passes(changes)?;
         let left = uncovered(changes, &chains);
@@ -37,10 +52,11 @@ impl PassLookup<'_> {
         Ok(chains)
     }
 
-    /// By one pass, by a chain, or by a carry: each only for what the one before has left.
+    /// Tries one pass, then a chain, and then a carry.
     fn by_passes(&self, changes: &[FileChange]) -> Result<Chains> {
         let mut chains = Chains::new();
         for (change, passes) in changes.iter().zip(self.store.direct_passes(changes)?) {
+            // Only a pass that is valid without any condition can take this short cut.
             let plain = passes.into_iter().filter(|pass| {
                 pass.reading == FileStatus::Read
                     && pass.change == *change
@@ -60,7 +76,8 @@ impl PassLookup<'_> {
         let left = uncovered(changes, &chains);
         let carried = carried(self.checked, &left, &passes)?;
         if !carried.is_empty() {
-            // Stored, it is worked out once. The answer is the same where it cannot be.
+            // Storing a carry saves working it out again. If the ledger cannot be written, the
+            // result is the same.
             let _ = self.store.add_passes(&carried);
             passes.extend(carried);
             chains.extend(linked(self.checked, &left, &passes)?);
@@ -68,7 +85,8 @@ impl PassLookup<'_> {
         Ok(chains)
     }
 
-    /// The passes of these files, and of every name that a reviewed rename connects them with.
+    /// The passes and denials of these files, and of every path that reviewed renames connect them
+    /// with.
     pub fn passes_around(&self, changes: &[FileChange]) -> Result<Vec<FileResult>> {
         let mut paths: HashSet<RepoPath> =
             changes.iter().map(|change| change.path.clone()).collect();
@@ -85,7 +103,8 @@ impl PassLookup<'_> {
     }
 }
 
-/// The chains that `passes`, wherever they come from, make for `changes`.
+/// The chains that `passes` form for `changes`. The passes may come from the ledger or from
+/// receipts.
 pub fn linked(
     checked: &CheckedChange<'_>,
     changes: &[FileChange],
@@ -113,18 +132,21 @@ pub fn uncovered(changes: &[FileChange], chains: &Chains) -> Vec<FileChange> {
     changes.iter().filter(|change| !chains.contains_key(change)).cloned().collect()
 }
 
+/// The old and the new path of each rename among the passes.
 pub fn renamed_paths(passes: &[FileResult]) -> Vec<RepoPath> {
     let renames = passes.iter().filter(|pass| pass.change.renamed_from.is_some());
     renames.flat_map(|pass| pass.change.paths()).cloned().collect()
 }
 
-/// Each of the `records` that is one of `changes` on another base, as a record of that change.
+/// Carries results to a new base. For each of `results` that is the same diff as one of `changes`,
+/// or as its first part, this returns a copy that is about the new versions.
 pub fn carried(
     checked: &CheckedChange<'_>,
     changes: &[FileChange],
     results: &[FileResult],
 ) -> Result<Vec<FileResult>> {
     let mut changes = changes.to_vec();
+    // A reviewed rename can only match a rename, and `changes` has those split in two.
     if !changes.is_empty() && results.iter().any(|result| result.change.renamed_from.is_some()) {
         let wanted: HashSet<FileChange> = changes.iter().cloned().collect();
         changes.extend(checked.changes_with_renames()?.into_iter().filter(|change| {
@@ -152,8 +174,9 @@ pub fn carried(
     Ok(carried)
 }
 
-/// Drops each waiver that the base forbids, and each skip that rests on an attribute which the base
-/// lacks. Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
+/// Drops the results that are not valid for this change: a waiver if the base forbids waivers, and
+/// a file that was skipped for a git attribute if the base lacks that attribute. Otherwise a branch
+/// could exempt itself: the attribute in one commit, the file in the next.
 pub fn drop_lapsed(checked: &CheckedChange<'_>, results: &mut Vec<FileResult>) -> Result<()> {
     let is_waiver = |result: &FileResult| result.reading.is_waived();
     if results.iter().any(is_waiver) && !checked.settings()?.policy().allow_waive {

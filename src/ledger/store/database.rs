@@ -1,6 +1,9 @@
-//! The SQLite file: making it, opening it, and reading JSON from it.
+//! The SQLite file: creating it, opening it, running statements, and explaining its errors.
 //!
-//! Telling a damaged ledger from one that is only locked, full or read-only, and the way out of it.
+//! The advice for a damaged ledger is to move it aside, which loses its passes and findings. A
+//! ledger that is only locked, read-only or on a full disk must never get that advice. So errors
+//! are sorted here: damage becomes a refusal with the advice, and the rest are
+//! `FailureKind::System`.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -14,14 +17,17 @@ use crate::base::command_line::word;
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::text;
 
+/// The format that this release writes. `schema.sql` sets the same number.
 pub const VERSION: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
+/// How long to wait while another command has the file locked.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
-/// A command that has waited out a lock does not wait as long again for each of its last writes.
+/// The wait after a failure. A command that has waited for a lock in vain should not wait as long
+/// again for each of its last writes.
 const LOCK_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
-/// Makes an empty ledger, unless another command just has. It appears in one step, so a file with
-/// no tables is a damaged one.
+/// Makes an empty ledger, unless another command just has. The file appears in one step with all
+/// its tables, so a file without tables is known to be damaged.
 pub fn create(path: &Path) -> Result<()> {
     let make = || -> Result<()> {
         let directory = path.parent().unwrap_or(path);
@@ -71,7 +77,7 @@ pub fn copy_in_memory(database: &Connection) -> Result<Connection> {
     Ok(copy)
 }
 
-/// The JSON in the first column of each row.
+/// Runs a query, and parses the JSON in the first column of each row.
 pub fn select<T: DeserializeOwned>(
     database: &Connection,
     sql: &str,
@@ -93,6 +99,8 @@ pub fn execute(database: &Connection, sql: &str, values: impl Params) -> Result<
     done.map(drop).map_err(|error| classify(path_of(database), error))
 }
 
+/// Runs `write` in a transaction that takes the write lock at once, so that no other command can
+/// change what it has read. An error rolls everything back.
 pub fn in_transaction<T>(
     database: &mut Connection,
     write: impl FnOnce(&Connection) -> Result<T>,
@@ -117,7 +125,8 @@ pub fn from_newer_release(path: &Path, version: u64) -> Failure {
     refuse(message, "upgrade rubber-duck; the file is left as it is")
 }
 
-/// A ledger that is locked, or that the user may not read, is not damaged, and must not be moved aside.
+/// The failure for a ledger that does not open. One that is locked, or that the user may not read,
+/// is not damaged, and must not be moved aside.
 fn cannot_open(path: &Path, error: rusqlite::Error) -> Failure {
     match classify(path, error) {
         failure if failure.kind == FailureKind::System => {
@@ -133,6 +142,7 @@ pub fn unwritable(cause: Failure) -> Failure {
     )
 }
 
+/// The failure for a damaged ledger, with the command that moves it aside.
 pub fn damaged(path: &Path, cause: &impl Display) -> Failure {
     let [from, to] =
         [path, &unused_name_beside(path)].map(|path| word(path.as_os_str().as_encoded_bytes()));
@@ -148,7 +158,7 @@ pub fn damaged(path: &Path, cause: &impl Display) -> Failure {
     )
 }
 
-/// A name beside the ledger under which no earlier one is kept.
+/// A name for a damaged ledger that does not overwrite an earlier one.
 fn unused_name_beside(path: &Path) -> PathBuf {
     let name = |number: u32| {
         let mut name = path.as_os_str().to_owned();
@@ -162,8 +172,8 @@ fn path_of(database: &Connection) -> &Path {
     Path::new(database.path().unwrap_or_default())
 }
 
-/// What an error of SQLite means for the ledger at `path`. Our statements are fixed, so a missing
-/// table, a value of another type and a number that was given twice are all faults of the file.
+/// Turns an error of SQLite into damage or a system failure. rubber-duck's statements are fixed, so
+/// a missing table, a value of the wrong type and a number that is used twice all mean damage.
 fn classify(path: &Path, error: rusqlite::Error) -> Failure {
     let is_damage = error.sqlite_error().is_none_or(|error| {
         matches!(error.code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
@@ -173,8 +183,8 @@ fn classify(path: &Path, error: rusqlite::Error) -> Failure {
     if is_damage { damaged(path, &error) } else { Failure::system(error.to_string()) }
 }
 
-/// The damage that has caused `failure`, or else that failure. A lost row is no error to SQLite, and
-/// shows only in what the caller then misses.
+/// Returns the damage that caused `failure`, if a check of the file finds any, and otherwise
+/// `failure` itself. A lost row is no error to SQLite, and shows only when the caller misses it.
 pub fn damage_behind(database: &Connection, failure: Failure) -> Failure {
     if failure.kind != FailureKind::System {
         return failure;
@@ -183,7 +193,8 @@ pub fn damage_behind(database: &Connection, failure: Failure) -> Failure {
     find_damage(database).unwrap_or(failure)
 }
 
-/// The first damage in the file's pages, indexes or counters.
+/// The first damage in the file's pages, indexes or counters. `None` also if the check cannot run,
+/// as when the file is locked.
 pub fn find_damage(database: &Connection) -> Option<Failure> {
     let sql = "SELECT iif((SELECT count(*) FROM counters) = 1, integrity_check, 'its counters are lost') \
         FROM pragma_integrity_check(1)";

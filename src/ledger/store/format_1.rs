@@ -1,6 +1,9 @@
-//! Format 1: a JSON file for each branch and worktree, and what its findings are today.
+//! Importing ledgers of format 1, which had a JSON file for each branch and worktree.
 //!
-//! Taking the files of format 1 into the ledger, each once. They stay where they are.
+//! Each file is imported once and left where it is. The table `migrated` lists those that are done.
+//! Every file counted its findings and its verdicts from 1, so they get numbers that are unique in
+//! the repository, and a finding keeps its old id as `former_id`. Findings are first converted to
+//! the shape of format 2, from which `format_2` works out their edits.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
@@ -29,6 +32,7 @@ use crate::ledger::{
 };
 use crate::reviewer::stream::Usage;
 
+/// Where a file of format 1 is.
 pub struct OldSource {
     path: PathBuf,
     /// The name of its worktree's HEAD.
@@ -36,11 +40,13 @@ pub struct OldSource {
     modified: Timestamp,
 }
 
+/// The part of a file that says its format, for a file that does not parse as format 1.
 #[derive(Deserialize)]
 struct Header {
     version: u64,
 }
 
+/// The contents of a file of format 1.
 #[derive(Deserialize)]
 struct OldFile {
     version: u64,
@@ -79,12 +85,13 @@ struct OldFinding {
     reason: Option<String>,
     answer: Option<String>,
     marked_fixed: bool,
+    /// Whether the finding's file was one of the changed files.
     was_in_change: bool,
     fix: Option<OldFix>,
     escalation: Option<String>,
     #[serde(rename = "sightings")]
     occurrences: Vec<OldOccurrence>,
-    /// Serial numbers of rounds.
+    /// This and the next two fields are numbers of rounds, by `Rounds::serial`.
     raised_in: u32,
     repeated_in: Option<u32>,
     settled_in: Option<u32>,
@@ -99,16 +106,18 @@ struct OldOccurrence {
 
 #[derive(Deserialize)]
 struct OldFix {
+    /// It is `elsewhere` if the fix was in another file than the finding's.
     place: String,
     content: OldOccurrence,
 }
 
 impl OldSource {
+    /// The file's name in the table `migrated`.
     fn name(&self) -> String {
         format!("{}/{}", self.worktree, self.path.file_name().unwrap_or_default().display())
     }
 
-    /// Whether it is the file that format 1 used for this branch here.
+    /// Whether format 1 used this file for `branch` in the current worktree.
     fn is_of(&self, repo: &Repo, branch: &str) -> bool {
         let branch = if branch.starts_with("refs/") { branch } else { "HEAD" };
         self.path.starts_with(repo.git_dir.join("rubber-duck"))
@@ -151,7 +160,8 @@ pub fn old_files(repo: &Repo) -> Vec<OldSource> {
     sources
 }
 
-/// Takes in what is new, in one transaction. A file that cannot be read stops only its own branch.
+/// Imports the files that are not imported yet, in one transaction. A file that cannot be read is
+/// an error only if it is that of `branch`, so it stops no other branch.
 pub fn migrate(
     database: &mut Connection,
     repo: &Repo,
@@ -194,8 +204,10 @@ fn is_migrated(database: &Connection, source: &OldSource) -> Result<bool> {
     Ok(!select::<String>(database, sql, [source.name()])?.is_empty())
 }
 
-/// The old ids that can serve as numbers: each once, and none that the ledger had given before.
+/// Gives imported findings their numbers. A finding keeps its old id as its number, unless the
+/// ledger had given that out before or another imported finding has taken it.
 struct FreeIds {
+    /// The highest number that the ledger had given out before this import.
     after: u32,
     taken: HashSet<FindingId>,
 }
@@ -211,6 +223,8 @@ impl FreeIds {
     }
 }
 
+/// Imports one file: its findings, its converged reviews of branches, its file results, its latest
+/// review and the state of its branch.
 fn import(
     database: &Connection,
     repo: &Repo,
@@ -294,7 +308,7 @@ fn import(
 }
 
 impl OldLedger {
-    /// Whether `status` showed the finding.
+    /// Whether `status` listed the finding under format 1.
     fn was_shown_by_status(&self, old: &OldFinding) -> bool {
         let touched = old.repeated_in.max(old.settled_in).unwrap_or(0).max(old.raised_in);
         let is_in_run = self.run_files().any(|file| Some(&file.path) == old.details.path.as_ref());
@@ -307,7 +321,8 @@ impl OldLedger {
         self.run.iter().flat_map(StoredReview::files)
     }
 
-    /// The finding as it stands in this ledger's run, and its trail as format 2 would have it.
+    /// Converts a finding, with its status in this ledger's latest review. Its occurrences and
+    /// fixes are returned apart, in the shape of format 2.
     fn finding(
         &self,
         repo: &Repo,
@@ -377,7 +392,8 @@ impl OldLedger {
         }
     }
 
-    /// A fix in another file rests on all that differs from the last sighting, if git still knows.
+    /// Converts a fix. One in another file consists of all that differs from the finding's last
+    /// occurrence, if git still has both trees.
     fn fix(
         &self,
         repo: &Repo,
@@ -404,7 +420,8 @@ impl OldLedger {
         Format2Fix { content, undone_by }
     }
 
-    /// Format 1 kept no mode, so that comes from the tree unless git has pruned it.
+    /// The file's version in an occurrence. Format 1 kept no mode, so that comes from the tree. If
+    /// git has pruned the tree, a regular file is assumed.
     fn state(&self, repo: &Repo, path: &RepoPath, occurrence: &OldOccurrence) -> FileState {
         let in_tree = repo
             .files(&occurrence.tree, std::slice::from_ref(path))
@@ -414,7 +431,8 @@ impl OldLedger {
         FileState { path: path.clone(), version: in_tree.or_else(guessed) }
     }
 
-    /// The change that led to this file, from the old version that its records have.
+    /// The change that led to this version of a file. The old version comes from the stored changes
+    /// of that path, preferably from one that ends at this version.
     fn change_to(&self, file: &FileState) -> FileChange {
         let recorded = self.files.iter().map(|result| &result.change);
         let known = self.run_files().chain(recorded).filter(|change| change.path == file.path);
@@ -424,8 +442,8 @@ impl OldLedger {
     }
 }
 
-/// Gives the reviews numbers of the repository, and each record its reviewer. A file of format 1
-/// counted its reviews from 1, and only they named a reviewer.
+/// Gives the verdicts numbers that are unique in the repository, and each file result its reviewer.
+/// A file of format 1 counted its verdicts from 1, and only they named a reviewer.
 fn renumber_verdicts(old: &mut OldLedger, counters: &mut Counters) {
     let mut renumbered = HashMap::new();
     old.reviews.sort_by_key(|review| review.number);

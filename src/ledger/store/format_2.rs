@@ -1,7 +1,10 @@
-//! Formats 2 and 3 knew a finding by whole versions of files. This works out its edits from those, once.
+//! Migrating a ledger of format 2 or 3.
 //!
-//! Where git has pruned a version, the edit is "this very blob". The finding then still holds up those
-//! bytes, and stays with its branch.
+//! Those formats tied a finding to whole versions of files, and format 4 ties it to edits. This
+//! works out each finding's edits from the stored versions, once.
+//!
+//! If git has pruned a version, its lines are unknown, so the edit is "the file becomes this very
+//! blob". The finding then still holds up exactly those bytes, and stays with its branch.
 
 use std::collections::HashMap;
 
@@ -22,10 +25,10 @@ use crate::finding::{Finding, FindingOccurrence, Fix};
 use crate::git::Repo;
 use crate::git::versions::read_lines;
 
-/// So many findings have the lines of their files in memory at once.
+/// How many findings have the lines of their files in memory at once.
 const BATCH: usize = 200;
 
-/// What the tables of formats 2 and 3 have in excess, and what they lack.
+/// Turns the tables of formats 2 and 3 into those of format 4.
 const NEW_TABLES: &str = "
     DROP TABLE finding_paths;
     DROP INDEX unsettled_findings;
@@ -37,7 +40,7 @@ const NEW_TABLES: &str = "
     ALTER TABLE migrated DROP COLUMN digest;
     ALTER TABLE migrated DROP COLUMN numbers;";
 
-/// Where a finding was seen and fixed.
+/// A finding's occurrences and fixes, as formats 2 and 3 stored them.
 #[derive(Deserialize)]
 pub struct Trail {
     #[serde(rename = "sightings")]
@@ -45,24 +48,28 @@ pub struct Trail {
     pub fixes: Vec<Format2Fix>,
 }
 
+/// An occurrence, as whole versions of files.
 #[derive(Deserialize)]
 pub struct Format2Occurrence {
     pub base: Option<Oid>,
     pub tree: Oid,
-    /// The part of the change that the finding went with.
+    /// The changed files that the finding was tied to.
     pub files: Vec<FileChange>,
     /// The file that the finding names.
     pub own: Option<FileState>,
     pub home: Checkout,
 }
 
+/// A fix, as whole versions of files.
 #[derive(Deserialize)]
 pub struct Format2Fix {
+    /// The files as they were when the finding was ruled fixed.
     pub content: Format2Occurrence,
-    /// The faulty versions.
+    /// The defective versions. Going back to one of them undid the fix.
     pub undone_by: Vec<FileState>,
 }
 
+/// The branch and the worktree in which a review was made.
 #[derive(Clone, Deserialize)]
 pub struct Checkout {
     /// A ref, or the name of a detached HEAD.
@@ -71,7 +78,7 @@ pub struct Checkout {
     pub reflog_entry: Option<String>,
 }
 
-/// Brings the ledger to today's format, unless another command just has.
+/// Brings the ledger to the current format, unless another command just has.
 pub fn upgrade(database: &Connection, repo: &Repo) -> Result<()> {
     if database::is_current(database)? {
         return Ok(());
@@ -93,8 +100,9 @@ pub fn upgrade(database: &Connection, repo: &Repo) -> Result<()> {
     Ok(database.pragma_update(None, "user_version", database::VERSION)?)
 }
 
-/// The findings with the sightings and the fixes of their trails. `targets` are what was reviewed, the
-/// oldest first: only they know the commits.
+/// Converts each trail into occurrences and fixes with edits, and returns the findings with those.
+/// `targets` are the targets of the stored reviews, the oldest first. They are needed for the
+/// commits, which a trail does not have.
 pub fn with_edits(
     repo: &Repo,
     mut old: Vec<(Finding, Trail)>,
@@ -131,6 +139,7 @@ pub fn with_edits(
 }
 
 impl Trail {
+    /// Every version of a file whose lines the conversion needs.
     fn versions(&self) -> impl Iterator<Item = &Version> {
         let contents = || self.occurrences.iter().chain(self.fixes.iter().map(|fix| &fix.content));
         let changed = contents()
@@ -160,7 +169,7 @@ impl Format2Occurrence {
         }
     }
 
-    /// The finding's lines in its file as that is here.
+    /// The finding's lines in this occurrence's version of its file.
     fn lines(&self, finding: &Finding, read: &LoadedChange) -> Option<(u32, u32)> {
         let stated = finding.details.lines()?;
         let here = self.own.as_ref()?.version.as_ref().map(|version| &version.id);

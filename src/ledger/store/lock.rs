@@ -1,4 +1,7 @@
-//! The lock that makes one `review` the running one of its branch, on whatever track.
+//! The lock that allows one running `review` on each branch, whatever its track.
+//!
+//! It is a lock on a file beside the ledger, so it ends with its process. The file also tells other
+//! commands which process that is, and what it is doing.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -12,22 +15,25 @@ use crate::base::error::{Context, Result};
 use crate::base::text;
 use crate::sys::files;
 
-/// Long enough to outlast another command's glance at the lock.
+/// How long to wait for the lock. Another command may have taken it for a moment, only to see
+/// whether a review is running.
 const LOCK_WAIT: Duration = Duration::from_millis(300);
 
-/// The lock file starts with the pid in so many characters. The review's latest activity follows.
+/// The lock file starts with the pid, padded to this width. The review's latest activity follows.
 const PID_WIDTH: usize = 10;
 const ACTIVITY_BYTES: usize = 200;
 
-/// Held by the one `review` that is running. A review of another branch holds that one's lock too.
+/// The lock of the running review. A review of another branch has two: that branch's, and the
+/// checked-out branch's.
 pub struct ReviewLock(Vec<File>);
 
 impl ReviewLock {
-    /// Leaves word for `status` of what the review is doing. Nothing depends on it arriving.
+    /// Writes down what the review is doing, for `status` to print. Nothing depends on it, so
+    /// errors are ignored.
     pub fn tell(&self, activity: &str) {
         let mut line =
             text::first_bytes(&text::one_line(activity), ACTIVITY_BYTES).as_bytes().to_vec();
-        // Padded, so that one write replaces all of the last one.
+        // The padding makes one write replace all of the previous one.
         line.resize(ACTIVITY_BYTES, b' ');
         for file in &self.0 {
             let _ = file.write_all_at(&line, PID_WIDTH as u64);
@@ -90,12 +96,13 @@ impl LedgerStore {
         (!activity.is_empty()).then_some((activity, age))
     }
 
-    /// Waits until no review is running. False when time ran out.
+    /// Waits until no review is running. Returns false if the time ran out.
     pub fn wait(&self, timeout: Duration) -> bool {
         files::wait_unlocked(&self.lock_path(), timeout)
     }
 
-    /// The process of the running review. The lock vouches that the pid is still its own.
+    /// The process of the running review. While the lock is taken, the pid cannot have been reused
+    /// by another process.
     pub fn runner(&self) -> Option<Pid> {
         // A review that has only just taken the lock may not have written its pid yet.
         if self.wait(Duration::from_millis(50)) {

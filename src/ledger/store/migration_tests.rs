@@ -1,4 +1,5 @@
-//! Files of format 1, varied from a recorded one: a migration loses no finding, and makes no pass.
+//! Tests that importing format 1 loses no finding and invents no pass. They use variations of a
+//! recorded file.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +25,7 @@ struct OldBranch {
     /// The status of each finding, by its id.
     findings: BTreeMap<u32, String>,
     last_finding: u32,
-    /// The reading of its one file, and whether that has passed.
+    /// The status of its one file, and whether that file has a pass.
     reading: Value,
     passed: bool,
 }
@@ -95,7 +96,7 @@ fn each_branch_keeps_its_findings_and_only_its_passes_and_waivers_are_passes() {
         let mut files = Vec::from_iter(old.iter().enumerate().map(|(at, old)| old.json(&branch_name(at))));
         import(&mut database, &repo, &files).unwrap();
         let findings = stored_findings(&database);
-        // Each file is taken in once, whatever becomes of it.
+        // Each file is imported once, even if it changes afterwards.
         files.iter_mut().for_each(|json| json.push('\n'));
         import(&mut database, &repo, &files).unwrap();
         prop_assert_eq!(&stored_findings(&database), &findings);

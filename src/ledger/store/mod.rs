@@ -1,4 +1,14 @@
-//! The repository's ledger on disk: one SQLite file that all branches and worktrees share.
+//! The ledger on disk: one SQLite file that all branches and worktrees of a clone share.
+//!
+//! A command changes it through `LedgerStore::update`, which loads a `BranchLedger`, lets the
+//! command change that, grants any passes and saves it, all in one transaction. The file is opened
+//! and migrated on first use. A command that only reads does not create it, unless there are files
+//! of format 1 to import.
+//!
+//! - `schema.sql` has the tables, and `database` opens the file and explains its errors.
+//! - `rows` loads and saves a `BranchLedger`. `queries` has the lookups across all branches.
+//! - `lock` allows one running review on each branch.
+//! - `format_1` and `format_2` migrate what earlier releases stored.
 
 mod database;
 mod format_1;
@@ -25,16 +35,17 @@ use crate::finding::{FindingId, assign_ids};
 use crate::git::Repo;
 use crate::git::reflog::{BranchOrigin, ReflogEntry};
 
-/// The ledger, as one track of one branch uses it.
+/// A handle on the ledger, for one track of one branch.
 pub struct LedgerStore {
     repo: Repo,
     /// A ref, the name of a detached HEAD, or the last commit of a range that ends at no branch.
     pub branch: String,
     pub track: Track,
-    /// The main track of the checked-out branch, if this is not that.
+    /// The handle for the main track of the checked-out branch, unless this is that handle.
     checked_out: Option<Box<Self>>,
     path: PathBuf,
-    /// Asked of git once, since git cannot be run after a signal.
+    /// Git is asked for this once, since it cannot be run after a signal, when the review still has
+    /// to be stored.
     origin: OnceLock<BranchOrigin>,
     database: Mutex<Option<Opened>>,
 }
@@ -44,16 +55,18 @@ struct Opened {
     storage: Storage,
 }
 
+/// What an open connection is connected to.
 #[derive(Clone, Copy, PartialEq)]
 enum Storage {
     Disk,
-    /// There is no file yet, and only a write makes one.
+    /// An empty ledger in memory. There is no file yet, and only a write makes one.
     Missing,
-    /// The file is of an earlier format and cannot be written, so a copy was migrated.
+    /// A migrated copy in memory. The file has an earlier format, and cannot be written.
     Copy,
 }
 
 impl LedgerStore {
+    /// The handle for the main track of the checked-out branch. It opens nothing yet.
     pub fn of(repo: &Repo) -> Result<Self> {
         Ok(Self::of_branch(repo, repo.branch_name()?))
     }
@@ -71,8 +84,9 @@ impl LedgerStore {
         }
     }
 
-    /// The store in which a review of the target belongs. That of `main..theirs` is stored as if `theirs`
-    /// were checked out, so it leaves the rounds of the user's own change alone.
+    /// The handle under which a review of the target is stored. A review of `main..theirs` is
+    /// stored as if `theirs` were checked out, so it leaves the rounds of the user's own change
+    /// alone.
     pub fn for_target(self, target: &Target) -> Result<Self> {
         let other = match &target.subject {
             Some(Subject::Range { to, .. }) => {
@@ -84,7 +98,8 @@ impl LedgerStore {
         Ok(self.switched_to(BranchTrack { branch, track: target.track() }))
     }
 
-    /// The store of the latest review that was started on this branch.
+    /// The handle for the latest review that was started on this branch, which may be stored on
+    /// another track or branch.
     pub fn of_latest_review(self) -> Result<Self> {
         let origin = self.origin()?;
         let state = self.query(|database| self.branch_state(database, origin))?;
@@ -99,7 +114,8 @@ impl LedgerStore {
         })
     }
 
-    /// As `of_latest_review`, unless that review lacks the finding.
+    /// As `of_latest_review` if that review has the finding, and otherwise the handle for the
+    /// checked-out branch.
     pub fn with_finding(self, id: FindingId) -> Result<Self> {
         let latest = self.of_latest_review()?;
         if latest.checked_out.is_none() || latest.read()?.findings.iter().any(|own| own.id == id) {
@@ -116,29 +132,32 @@ impl LedgerStore {
         Self { track, checked_out: Some(Box::new(self)), ..other }
     }
 
-    /// The revision that is the last commit of its branch.
+    /// The revision that names the last commit of this handle's branch.
     pub fn tip_name(&self) -> &str {
         let is_other = self.checked_out.as_ref().is_some_and(|own| own.branch != self.branch);
         if is_other { &self.branch } else { "HEAD" }
     }
 
-    /// Opens the ledger, and migrates it from an earlier format. Every other method does so at need.
+    /// Opens the ledger, and migrates it from an earlier format. Every other method does so when it
+    /// has to, so this is only for getting it done early.
     pub fn open(&self) -> Result<()> {
         self.with_database(false, |_| Ok(()))
     }
 
-    /// The branch and its latest run.
+    /// Loads the branch and its latest review.
     pub fn read(&self) -> Result<BranchLedger> {
         self.read_with(&[])
     }
 
-    /// As `read`, with the findings of these numbers beside the run's.
+    /// As `read`, and also loads these findings. Those that are not the review's go into
+    /// `other_findings`.
     pub fn read_with(&self, numbers: &[FindingId]) -> Result<BranchLedger> {
         let origin = self.origin()?;
         self.query(|database| self.load(database, origin, numbers))
     }
 
-    /// Reads, changes and stores the ledger in one transaction. An error stores nothing.
+    /// Loads the branch's part of the ledger, lets `change` alter it, grants any passes and saves
+    /// it, in one transaction. An error stores nothing.
     pub fn update<T>(
         &self,
         change: impl FnOnce(&mut BranchLedger, Timestamp) -> Result<T>,
@@ -146,7 +165,7 @@ impl LedgerStore {
         self.update_with(&[], change)
     }
 
-    /// As `update`, with the findings of these numbers beside the run's.
+    /// As `update`, and also loads these findings, as `read_with` does.
     pub fn update_with<T>(
         &self,
         numbers: &[FindingId],
@@ -169,6 +188,8 @@ impl LedgerStore {
             for number in rows::save_changed_findings(database, &before, &ledger)? {
                 grant_passes_held_up_by(database, number)?;
             }
+            // A new review has begun. If it is stored under another branch or track, leave a
+            // pointer to it with the checked-out branch, for `of_latest_review`.
             if ledger.branch.run != before.branch.run {
                 rows::prune(database, now)?;
                 if let Some((own, origin)) = checked_out {
@@ -220,6 +241,7 @@ impl LedgerStore {
         Ok(self.origin.get_or_init(|| origin))
     }
 
+    /// Runs `read` in a read transaction.
     fn query<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.with_database(false, |database| {
             let result = read(&*database.transaction()?);
@@ -236,6 +258,8 @@ impl LedgerStore {
         self.with_database(true, |database| in_transaction(database, write))
     }
 
+    /// Runs `work` on the connection. It connects again if a ledger in memory will not do any more:
+    /// for a write, or because another command has created the file.
     fn with_database<T>(
         &self,
         writes: bool,
@@ -251,11 +275,12 @@ impl LedgerStore {
         work(&mut slot.insert(opened).connection)
     }
 
+    /// Opens the ledger, and creates or migrates it as needed.
     fn connect(&self, writes: bool) -> Result<Opened> {
         let old_files = format_1::old_files(&self.repo);
         if !self.path.exists() && (writes || !old_files.is_empty()) {
             let created = database::create(&self.path);
-            // With a git directory that cannot be written, a reader migrates into memory.
+            // If the git directory cannot be written, a command that only reads goes on in memory.
             if writes {
                 created?;
             }
@@ -279,8 +304,9 @@ impl LedgerStore {
     }
 }
 
-/// Stores the passes of each run that converges now that the finding is settled. A decision holds for
-/// every branch that has the change.
+/// Stores the passes of each review that converges now that the user has rejected or deferred this
+/// finding. An answer applies on every branch, so the review may be another branch's, or an earlier
+/// one.
 fn grant_passes_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
     for summary in rows::reviews_held_up_by(database, finding)? {
         let track = summary.target.track();

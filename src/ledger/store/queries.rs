@@ -1,4 +1,5 @@
-//! The questions that commands ask of the ledger's tables.
+//! Lookups and small writes that go straight to the ledger's tables, without loading a
+//! `BranchLedger`: for passes, for findings, and for the log of reviews.
 
 use rusqlite::params;
 
@@ -17,14 +18,15 @@ use crate::finding::lines::Line;
 use crate::finding::{Finding, FindingId};
 use crate::ledger::{BranchState, FileResult, StoredVerdict};
 
+/// How many of the latest converged reviews of branches can cover a commit or a push.
 const MOST_BRANCH_REVIEWS: u32 = 50;
 
-/// A reading, and the findings that keep its run from converging.
+/// A file result that is no pass yet, and the findings that keep its review from converging.
 pub type StoredReading = (FileResult, Vec<FindingId>);
 
 impl LedgerStore {
-    /// For each change, which is no rename, the passes that lead straight from its old version to
-    /// its new one.
+    /// For each change, the passes and denials that lead straight from its old version to its new
+    /// one. No change may be a rename.
     pub fn direct_passes(&self, changes: &[FileChange]) -> Result<Vec<Vec<FileResult>>> {
         let sql = "SELECT json FROM passes WHERE path = ? AND old = ? AND new = ?";
         self.query(|database| {
@@ -48,25 +50,27 @@ impl LedgerStore {
         })
     }
 
+    /// All passes of these paths, between whichever versions.
     pub fn passes_of(&self, paths: &[RepoPath]) -> Result<Vec<FileResult>> {
         let mut passes = self.passes_and_denials_of(paths)?;
         passes.retain(|pass| !pass.is_denial());
         Ok(passes)
     }
 
-    /// See `FileResult::denial`.
+    /// As `passes_of`, with the denials too; see `FileResult::denial`.
     pub fn passes_and_denials_of(&self, paths: &[RepoPath]) -> Result<Vec<FileResult>> {
         let sql = "SELECT DISTINCT json FROM passes WHERE path IN (SELECT value FROM json_each(?))";
         self.query(|database| select(database, sql, [self.path_keys(paths)?]))
     }
 
+    /// The results for these paths that are no passes yet, from the reviews of any branch.
     pub fn readings_of(&self, paths: &[&RepoPath]) -> Result<Vec<StoredReading>> {
         let sql = "SELECT '[' || readings.json || ',' || holding_up || ']' \
             FROM readings JOIN runs ON number = run WHERE path IN (SELECT value FROM json_each(?))";
         self.query(|database| select(database, sql, [self.path_keys(paths.iter().copied())?]))
     }
 
-    /// A JSON list of the names that these paths have on the store's track.
+    /// A JSON list of the names under which these paths are stored on this handle's track.
     fn path_keys<'p>(&self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<String> {
         let keys = Vec::from_iter(paths.into_iter().map(|path| self.track.key(path.as_str())));
         Ok(serde_json::to_string(&keys)?)
@@ -86,7 +90,7 @@ impl LedgerStore {
         })
     }
 
-    /// Takes back what was waived of these changes on this branch.
+    /// Removes the waivers that were given for these changes on this branch.
     pub fn remove_waivers<'c>(&self, changes: impl Iterator<Item = &'c FileChange>) -> Result<()> {
         let sql = "DELETE FROM passes WHERE path = ? AND old = ? AND new = ? AND waived_on = ?";
         self.write(|database| {
@@ -111,7 +115,7 @@ impl LedgerStore {
         self.query(|database| select(database, sql, [serde_json::to_string(keys)?]))
     }
 
-    /// As `findings_under`, each with the work in which it is open.
+    /// As `findings_under`, with the lines of work in which each finding is open.
     pub fn lines_of_work_under(&self, keys: &[Line]) -> Result<Vec<(FindingId, Vec<LineOfWork>)>> {
         let sql = "SELECT json_array(number, json -> '$.open_in') FROM findings WHERE number IN \
             (SELECT finding FROM json_each(?) CROSS JOIN finding_keys ON finding_keys.key = value)";
@@ -126,14 +130,14 @@ impl LedgerStore {
         self.query(|database| select(database, "SELECT json FROM findings ORDER BY number", []))
     }
 
-    /// The latest first.
+    /// The summary of every review and `ask`, the latest first.
     pub fn runs(&self) -> Result<Vec<RunSummary>> {
         self.query(|database| {
             select(database, "SELECT json FROM runs ORDER BY started DESC, number DESC", [])
         })
     }
 
-    /// Stores a summary that has no run behind it, under the next number.
+    /// Stores the summary of a command that is no review, such as `ask`, under the next number.
     pub fn add_to_log(&self, summary: RunSummary) -> Result<()> {
         self.write(|database| {
             let mut counters = counters(database)?;
@@ -143,7 +147,7 @@ impl LedgerStore {
         })
     }
 
-    /// The latest converged reviews of branches.
+    /// The targets of the latest converged reviews of whole branches, the latest first.
     pub fn converged_branch_reviews(&self) -> Result<Vec<Target>> {
         if !self.track.is_main() {
             return Ok(Vec::new());
@@ -152,6 +156,7 @@ impl LedgerStore {
         self.query(|database| select(database, sql, [MOST_BRANCH_REVIEWS]))
     }
 
+    /// The verdicts that these file results refer to.
     pub fn reviews_of<'r>(
         &self,
         results: impl IntoIterator<Item = &'r FileResult>,
@@ -159,7 +164,8 @@ impl LedgerStore {
         self.query(|database| verdicts(database, results.into_iter().map(|result| result.review)))
     }
 
-    /// Reads all of the ledger. Another command reads only its own rows, and so may miss damage.
+    /// Reads all of the ledger, so that `doctor` finds any damage. Other commands read only the
+    /// rows that they need, and so may miss it.
     pub fn check(&self) -> Result<()> {
         self.query(|database| {
             if let Some(damage) = find_damage(database) {

@@ -1,11 +1,14 @@
-//! The stored runs: each `review` command, with its files and the state of its findings.
+//! Loading and saving the ledger's rows, within a transaction that the caller has opened.
 //!
-//! The stored passes, which are never pruned, and the readings that are no passes yet. Each track has its
-//! own, and only those of the main track open a gate.
+//! The tables have older names than the types:
 //!
-//! The stored findings. None is ever removed.
-//!
-//! What stays with each branch, through renames, and what a new branch inherits.
+//! - `runs` has a summary of every review, and its details until they are pruned.
+//! - `reviews` has the verdicts.
+//! - `passes` has the passes and denials, which are never pruned. `readings` has the file results
+//!   that are no passes yet. Each track has its own rows, and only the main track's open the gate.
+//! - `findings` has the findings, of which none is ever removed, and `finding_keys` is their index.
+//! - `branches` has each branch's state. It follows a renamed branch, and a new branch inherits the
+//!   decisions of the one that it was made from.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -28,12 +31,12 @@ use crate::ledger::{BranchLedger, BranchState, Counters, FileResult, StoredRevie
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
 
-/// How long the readings of a run that never converged can save a call.
+/// How long the file results of a review that never converged can still save a call.
 const UNCONVERGED_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// How many branches, each made from the next, hand decisions down.
+/// How far back a branch looks for decisions, through branches that were each made from another.
 const MOST_GENERATIONS: usize = 20;
 
-/// What is kept of every run.
+/// What is kept for ever of each review, and of each `ask`. `log` prints these.
 #[derive(Serialize, Deserialize)]
 pub struct RunSummary {
     pub number: u32,
@@ -45,10 +48,10 @@ pub struct RunSummary {
     pub reviewers: Vec<ReviewerId>,
     pub reviewer_calls: u32,
     pub usage: Usage,
-    /// Earlier releases stored none.
+    /// The calls and the usage for each model. Earlier releases stored none.
     #[serde(default)]
     pub spent: Vec<Spending>,
-    /// How many rounds its change has had by now; 0 if that is not known.
+    /// How many rounds its change had had with this review, or 0 if that is not known.
     #[serde(default)]
     pub round: u32,
     /// The start of the question, if it was an `ask` and no review.
@@ -56,6 +59,7 @@ pub struct RunSummary {
     pub question: Option<String>,
 }
 
+/// The column `runs.detail`: the rest of a review, with its own copy of its file results.
 #[derive(Serialize, Deserialize)]
 struct ReviewDetail {
     run: StoredReview,
@@ -63,6 +67,7 @@ struct ReviewDetail {
     findings: Vec<FindingInReview>,
 }
 
+/// The fields of a `Finding` that describe it in one review, and so are stored with that review.
 #[derive(Serialize, Deserialize)]
 struct FindingInReview {
     number: FindingId,
@@ -81,7 +86,8 @@ pub fn save_counters(database: &Connection, counters: &Counters) -> Result<()> {
     execute(database, "UPDATE counters SET json = ?", [serde_json::to_string(counters)?])
 }
 
-/// The ledger with the run that `branch` names.
+/// Loads the review that `branch.run` names, with its files, findings and verdicts. If there is
+/// none, or it was pruned, the result has only the branch and the counters.
 pub fn load_review(database: &Connection, branch: BranchState) -> Result<BranchLedger> {
     let sql = "SELECT detail FROM runs WHERE number = ? AND detail IS NOT NULL";
     let detail: Option<ReviewDetail> = select(database, sql, [branch.run])?.pop();
@@ -110,13 +116,15 @@ pub fn verdicts(
     select(database, sql, [serde_json::to_string(&BTreeSet::from_iter(numbers))?])
 }
 
+/// The reviews that this finding kept from converging when they were last saved.
 pub fn reviews_held_up_by(database: &Connection, finding: FindingId) -> Result<Vec<RunSummary>> {
     let sql = "SELECT json FROM runs WHERE detail IS NOT NULL \
         AND ? IN (SELECT value FROM json_each(holding_up))";
     select(database, sql, [finding.0])
 }
 
-/// Stores the run, and what it has added since `before` for other runs to use.
+/// Saves the review. Its verdicts and file results that are new since `before` also go into their
+/// own tables, where other reviews can find them.
 pub fn save_review(
     database: &Connection,
     before: &BranchLedger,
@@ -174,6 +182,7 @@ pub fn save_review(
     execute(database, "UPDATE runs SET holding_up = ?, detail = ? WHERE number = ?", values)
 }
 
+/// Saves a review's summary, and clears its details. `save_review` writes those afterwards.
 pub fn save_summary(database: &Connection, run: &RunSummary) -> Result<()> {
     let is_converged = run.state == State::Converged;
     let is_branch_pass =
@@ -188,8 +197,8 @@ pub fn save_summary(database: &Connection, run: &RunSummary) -> Result<()> {
     execute(database, "REPLACE INTO runs VALUES (?, ?, ?, ?, '[]', ?, NULL)", values)
 }
 
-/// Leaves only the summary of each run that has converged or is old, and drops its readings. The
-/// latest run of a branch stays whole.
+/// Drops the details of each review that has converged or is old, and the rows in `readings` of
+/// each old one. The latest review of a branch is kept in full.
 pub fn prune(database: &Connection, now: Timestamp) -> Result<()> {
     let cutoff = now.as_second() - UNCONVERGED_KEPT_FOR.as_secs();
     let sql = "UPDATE runs SET detail = NULL WHERE detail IS NOT NULL AND (is_converged OR started < ?) \
@@ -199,7 +208,7 @@ pub fn prune(database: &Connection, now: Timestamp) -> Result<()> {
     execute(database, sql, [cutoff])
 }
 
-/// Stores the record of a run on `branch` as a pass, or else as a reading.
+/// Saves a result of review number `run`: in `passes` if it is a pass, and otherwise in `readings`.
 pub fn save_file_result(
     database: &Connection,
     result: &FileResult,
@@ -218,6 +227,8 @@ pub fn save_file_result(
     execute(database, "REPLACE INTO readings VALUES (?, ?, ?, ?, ?, ?)", values)
 }
 
+/// Saves a pass or a denial. A rename gets a row under each of its paths. A waiver is stored with
+/// `branch`, so that `--fresh` can remove that branch's waivers.
 pub fn save_pass(
     database: &Connection,
     pass: &FileResult,
@@ -234,6 +245,7 @@ pub fn save_pass(
     Ok(())
 }
 
+/// The columns `path`, `old` and `new` for a change. A missing version is an empty string.
 pub fn pass_key(change: &FileChange, track: &Track) -> [String; 3] {
     let side = |version: &Option<Version>| {
         version.as_ref().map(|Version { mode, id }| format!("{mode} {id}")).unwrap_or_default()
@@ -250,7 +262,8 @@ pub fn findings_by_numbers(database: &Connection, numbers: &[FindingId]) -> Resu
     select(database, sql, [serde_json::to_string(numbers)?])
 }
 
-/// Returns the numbers of those that have just been settled.
+/// Saves the findings that differ from `before`. Returns the numbers of those that have just been
+/// rejected or deferred.
 pub fn save_changed_findings(
     database: &Connection,
     before: &BranchLedger,
@@ -272,6 +285,7 @@ pub fn save_changed_findings(
     Ok(settled)
 }
 
+/// Saves a finding, and replaces its keys in the index.
 pub fn save_finding(database: &Connection, finding: &Finding) -> Result<()> {
     let number = finding.number.0;
     execute(
@@ -284,11 +298,13 @@ pub fn save_finding(database: &Connection, finding: &Finding) -> Result<()> {
     execute(database, "INSERT INTO finding_keys SELECT value, ? FROM json_each(?)", values)
 }
 
+/// The row with exactly this name, which is a `Track::key`.
 pub fn stored_branch(database: &Connection, name: &str) -> Result<Option<BranchState>> {
     Ok(select(database, "SELECT json FROM branches WHERE name = ?", [name])?.pop())
 }
 
-/// As `find`, on any track. The user's decisions are the branch's, so each track has those of the main one.
+/// The state of one track of a branch. Decisions belong to the whole branch, so every track gets
+/// those of the main track.
 pub fn find_branch(
     database: &Connection,
     repo: &Repo,
@@ -305,8 +321,8 @@ pub fn find_branch(
     Ok(BranchState { name, birth, decided, track: track.clone(), ..state })
 }
 
-/// The branch's state, under this name or a former one, or else a new one with the decisions of
-/// the branch from which it was made.
+/// The stored state of the branch's main track, or else a new one with the decisions of the branch
+/// from which it was made.
 fn main_track_state(
     database: &Connection,
     repo: &Repo,
@@ -324,6 +340,8 @@ fn main_track_state(
     Ok(BranchState { name: name.to_owned(), birth, ..state })
 }
 
+/// The state that is stored under the branch's name or a former one. That of a deleted branch with
+/// the same name is ignored, if both births are known.
 fn stored_state(
     database: &Connection,
     name: &str,
@@ -341,6 +359,7 @@ fn stored_state(
     Ok(None)
 }
 
+/// The decisions of the nearest branch with a stored state from which this one descends.
 fn inherited_decisions(
     database: &Connection,
     repo: &Repo,
@@ -364,7 +383,9 @@ fn inherited_decisions(
     Ok(Vec::new())
 }
 
-/// Stores what each branch has inherited so far, before its parent's decisions change.
+/// Stores a state for each branch that has none, with the decisions that it has inherited so far.
+/// This runs before any branch's decisions change, so that the change does not reach branches that
+/// were made earlier.
 pub fn hand_down_decisions(database: &Connection, repo: &Repo) -> Result<()> {
     for name in repo.branches()? {
         if stored_branch(database, &name)?.is_none() {

@@ -1,4 +1,5 @@
--- Format 4 of the ledger. Each `json` column holds a type of `domain`; the others are for finding it.
+-- Format 4 of the ledger. Each `json` column has one Rust value, and most other columns are there
+-- to look it up. The top of `rows.rs` says what each table is for.
 PRAGMA user_version = 4;
 
 CREATE TABLE counters (json TEXT NOT NULL);
@@ -6,7 +7,8 @@ INSERT INTO counters VALUES ('{"finding": 0, "review": 0, "run": 0}');
 
 CREATE TABLE branches (name TEXT PRIMARY KEY, run INTEGER, has_decisions INTEGER NOT NULL, json TEXT NOT NULL);
 
--- `holding_up` lists its open findings. `detail` is NULL once nothing can come of the run.
+-- One row for each review. `holding_up` lists the findings that keep it from converging. `detail` is
+-- NULL once the review has been pruned, or if it never had details.
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY,
     started INTEGER NOT NULL,
@@ -19,9 +21,11 @@ CREATE TABLE runs (
 CREATE INDEX runs_in_detail ON runs (number) WHERE detail IS NOT NULL;
 CREATE INDEX branch_passes ON runs (number) WHERE is_branch_pass;
 
+-- One row for each call's verdict.
 CREATE TABLE reviews (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
 
--- A rename is here under both of its paths. `variant` tells the records of one change apart.
+-- A rename is here under both of its paths. `variant` tells several passes of one change apart,
+-- such as those of two reviewers.
 CREATE TABLE passes (
     path TEXT,
     old TEXT,
@@ -33,7 +37,7 @@ CREATE TABLE passes (
 ) WITHOUT ROWID;
 CREATE INDEX waivers ON passes (waived_on) WHERE waived_on IS NOT NULL;
 
--- What runs have read that have not converged.
+-- The file results of reviews that have not converged.
 CREATE TABLE readings (
     path TEXT,
     old TEXT,
@@ -45,9 +49,9 @@ CREATE TABLE readings (
 ) WITHOUT ROWID;
 
 CREATE TABLE findings (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
--- A key stands for a line, a file or a piece of work; see `Finding::keys`.
+-- A key is the hash of a line, a path or a line of work; see `Finding::keys`.
 CREATE TABLE finding_keys (key INTEGER, finding INTEGER, PRIMARY KEY (key, finding)) WITHOUT ROWID;
 CREATE INDEX keys_of_finding ON finding_keys (finding);
 
--- The files of format 1 that have been taken in.
+-- The files of format 1 that have been imported.
 CREATE TABLE migrated (file TEXT PRIMARY KEY);
