@@ -30,6 +30,8 @@ pub struct FixerEdits {
     pub tree: Option<Oid>,
     /// The fixer's last message.
     pub reply: String,
+    /// The edits as a diff.
+    patch: Vec<u8>,
     /// Git's settings from before the fixer ran, to compare again after the checks.
     git_settings: Vec<u8>,
 }
@@ -65,10 +67,12 @@ impl FixerEdits {
         let (root, reply) = ran?;
         session.folder.write(Stage::Fix, "reply.md", &reply)?;
         let tree = Some(workspace.repo.tree_of_edited(&root, head)?).filter(|tree| *tree != before);
+        let mut patch = Vec::new();
         if let Some(tree) = &tree {
-            session.folder.write(Stage::Fix, "fix.patch", workspace.repo.patch(&before, tree)?)?;
+            patch = workspace.repo.patch(&before, tree)?;
+            session.folder.write(Stage::Fix, "fix.patch", &patch)?;
         }
-        Ok(Self { tree, reply, git_settings })
+        Ok(Self { tree, reply, patch, git_settings })
     }
 
     /// Checks, commits and pushes the edits, and returns the pushed commit. If there are no edits,
@@ -83,9 +87,15 @@ impl FixerEdits {
         let Some(tree) = &self.tree else {
             return Err(not_pushed(format!("the fixer changed nothing, and said: {}", self.reply)));
         };
-        let commit = Delivery { session, pull, head, tree }.deliver(message, &self.git_settings)?;
-        session.note(&format!("pushed {commit} to {}", pull.head.name));
-        Ok(commit)
+        let delivered = Delivery { session, pull, head, tree }.deliver(message, &self.git_settings);
+        if let Ok(commit) = &delivered {
+            session.note(&format!("pushed {commit} to {}", pull.head.name));
+        } else {
+            let github = &session.github;
+            let path = session.folder.keep_patch(&github.repo, github.number, &self.patch)?;
+            session.note(&format!("the fix was not pushed, and is kept in {}", path.display()));
+        }
+        delivered
     }
 }
 

@@ -115,18 +115,33 @@ impl OutputFolder {
         Ok(())
     }
 
-    /// Writes the report under a new name, so that no earlier one is replaced.
     pub fn write_report(&self, repo: &RepoName, number: u64, content: &str) -> Result<PathBuf> {
+        self.keep(repo, number, "md", content.as_bytes())
+    }
+
+    /// Keeps a fix that was paid for but not pushed, which the next double-check would clear.
+    pub fn keep_patch(&self, repo: &RepoName, number: u64, patch: &[u8]) -> Result<PathBuf> {
+        self.keep(repo, number, "patch", patch)
+    }
+
+    /// Writes a file in `reports/` under a new name, so that no earlier one is replaced.
+    fn keep(
+        &self,
+        repo: &RepoName,
+        number: u64,
+        extension: &str,
+        content: &[u8],
+    ) -> Result<PathBuf> {
         let today = jiff::Timestamp::now().strftime("%Y-%m-%d");
         let stem = format!("{today}-review-{}-{}-pr{number}", repo.owner, repo.name);
         for count in 1..=MOST_NUMBERED {
             let suffix = if count == 1 { String::new() } else { format!("-{count}") };
-            let path = self.reports.join(format!("{stem}{suffix}.md"));
+            let path = self.reports.join(format!("{stem}{suffix}.{extension}"));
             match fs_err::File::create_new(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 created => {
                     created?;
-                    return write_masked(path, content.as_bytes());
+                    return write_masked(path, content);
                 }
             }
         }

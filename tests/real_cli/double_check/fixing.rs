@@ -73,6 +73,13 @@ fn no_check_or_a_failed_one_means_no_push() {
     expect_in(&scene.output("03-fix/fix.patch"), &["+    return sum(prices) - discount"]);
 
     expect_withheld(&scene, &["--check", "sleep 600", "--check-timeout", "1"], "did not finish");
+    let reports = scene.output_path("reports");
+    let kept = fs_err::read_dir(reports).unwrap().map(|entry| entry.unwrap().path());
+    let kept = Vec::from_iter(kept.filter(|path| path.extension().unwrap() == "patch"));
+    assert_eq!(kept.len(), 2, "each fix that was not pushed outlasts the next double-check");
+    for patch in kept {
+        expect_in(&fs_err::read_to_string(patch).unwrap(), &["+    return sum(prices) - discount"]);
+    }
 }
 
 #[test]
