@@ -30,6 +30,7 @@
 //! - `rounds`, `recording` and `decisions` change it: at the start and the end of a round, after
 //!   each call, and for `resolve`. `convergence` then decides whether there are new passes.
 //! - `covering` finds the passes of a `checked_change`, and `matching` finds its findings.
+//! - `secrets` raises the findings about added secrets, which need no reviewer.
 //! - `panel` has what differs with several reviewers, and `kept_flags` the flags that a branch
 //!   remembers between rounds.
 //!
@@ -47,6 +48,7 @@ pub mod matching;
 pub mod panel;
 pub mod recording;
 mod rounds;
+pub mod secrets;
 pub mod store;
 
 use std::collections::HashMap;

@@ -1,28 +1,19 @@
 //! How the start and the end of a review change the ledger.
 //!
 //! Before any call, a review takes over the findings of its change (`take_findings`), applies
-//! `--fresh` (`forget`), raises findings on secrets (`note_secrets`), and becomes the branch's
+//! `--fresh` (`forget`), raises findings on secrets (see `secrets`), and becomes the branch's
 //! latest review (`begin`). `recording` enters each call, and `end` counts the round.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-
-use jiff::Timestamp;
+use std::collections::{HashMap, HashSet};
 
 use super::kept_flags::KeptFlags;
 use super::{BranchLedger, CROSS_CHECK, FileResult, RunEnding, StoredReview};
 use crate::base::reviewer_id::ReviewerId;
-use crate::base::secrets::added::FileSecret;
 use crate::change::FileChange;
 use crate::change::target::Kind;
-use crate::finding::details::FindingDetails;
 use crate::finding::loaded_change::ReviewedChange;
 use crate::finding::matching::{FindingMatch, Presence};
-use crate::finding::{Finding, FindingId, assign_ids};
-
-/// A file with more new secrets than this, such as a list of test keys, gets one finding for all.
-const MOST_IN_A_FILE: usize = 10;
-/// The section of a finding on a secret. No call has raised it, so it belongs to none.
-const SECTION: &str = "";
+use crate::finding::{FindingId, assign_ids};
 
 impl BranchLedger {
     /// Sets `findings` to those of the review that is about to begin, and returns whether `change`
@@ -186,29 +177,5 @@ impl BranchLedger {
         if let Some(run) = &mut self.run {
             run.ending = Some(ending);
         }
-    }
-
-    /// Raises a finding for each `added` secret that has none yet, and records the fix of those
-    /// whose secret is gone. `take_findings` must have run for `change` first.
-    pub fn note_secrets(&mut self, added: &[FileSecret], change: &ReviewedChange, now: Timestamp) {
-        let mut known =
-            HashSet::<_>::from_iter(self.findings.iter().flat_map(|finding| &finding.secrets));
-        let new = Vec::from_iter(added.iter().filter(|secret| known.insert(&secret.fingerprint)));
-        for of_file in new.chunk_by(|one, other| one.path == other.path) {
-            let size = if of_file.len() > MOST_IN_A_FILE { of_file.len() } else { 1 };
-            for secrets in of_file.chunks(size) {
-                let Some(details) = FindingDetails::on_secrets(secrets) else { continue };
-                self.counters.finding += 1;
-                let number = FindingId(self.counters.finding);
-                self.findings.push(Finding {
-                    secrets: BTreeSet::from_iter(secrets.iter().map(|one| one.fingerprint.clone())),
-                    ..Finding::new(number, details, SECTION, &self.branch.name, now)
-                });
-            }
-        }
-        for finding in self.all_findings().into_iter().filter(|finding| finding.is_on_secret()) {
-            finding.follow_secret(change, now);
-        }
-        assign_ids(self.findings.iter_mut().collect(), &self.branch.name);
     }
 }

@@ -42,7 +42,7 @@ mod prior_results;
 mod record;
 pub mod replay;
 pub mod request;
-mod reviewed_change;
+pub mod reviewed_change;
 mod round;
 pub mod round_plan;
 mod running;

@@ -16,7 +16,7 @@ fn settings_that_git_cannot_read_do_not_count_as_no_settings() {
     let world = World::new();
     world.commit(&[(".rubber-duck.toml", "reviewer = ['codex', 'claude']\n")]);
     world.sh("echo fine > new.py; git add new.py");
-    world.review("--reviewer codex", 0);
+    world.duck("review --reviewer codex").prints("1 file unread by claude");
     world.duck("gate").exits(3);
     world.sh("rm -f .git/objects/$(git rev-parse HEAD:.rubber-duck.toml | sed 's|..|&/|')");
     world.duck("gate").exits(2);

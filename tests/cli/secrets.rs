@@ -51,6 +51,30 @@ fn every_command_agrees_on_the_finding_and_none_holds_the_secret() {
 }
 
 #[test]
+fn a_waiver_without_a_review_does_not_let_it_through() {
+    let world = World::with_change("new");
+    world.stage(&[("client.py", &client(1)), ("other.py", &client(2))]);
+    let waived = world.duck("resolve calc.py client.py --waive hurry").exits(0);
+    assert!(!waived.prints("F1 client.py:3").stdout.contains("other.py"));
+    world.duck("resolve . --waive hurry").exits(0).prints("F2 other.py:3");
+    assert_eq!(statuses(&world.gate("", 3)), "F1 open, F2 open");
+
+    world.duck("resolve F1 --reject fixture").exits(0);
+    world.sh("git rm -qf other.py");
+    world.gate("", 0);
+    let report = world.review("", 0);
+    assert_eq!(json!([statuses(&report), report["reviewer_calls"]]), json!(["F1 rejected", 0]));
+    assert_eq!(world.duck("log --open --format json").json("log")["open"], json!([]));
+}
+
+#[test]
+fn a_waiver_raises_no_second_finding_after_a_review() {
+    let world = with_a_leak();
+    world.duck("resolve client.py --waive hurry").exits(0);
+    assert_eq!(statuses(&world.gate("", 3)), "F1 open");
+}
+
+#[test]
 fn no_model_is_asked_about_it_and_it_closes_once_the_secret_is_gone() {
     let world = with_a_leak();
     world.duck("resolve F1 --fixed").fails(2, "no reviewer checks its fix");

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 
 use clap::{ArgGroup, Args, ValueEnum};
 
+use self::waive::Waived;
 use crate::base::command_line::flag;
 use crate::base::error::{Result, misuse};
 use crate::base::text;
@@ -102,9 +103,8 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
         }
         (_, Some(why)) => {
             let store = store_of_latest_branch(&repo)?;
-            let files = waive::waive(&repo, &store, &args.subjects, args.base.as_deref(), why)?;
-            let names = text::some_of(&Vec::from_iter(&files));
-            (store, format!("Waived {}: {names}", text::count(files.len(), "file")))
+            let waived = waive::waive(&repo, &store, &args.subjects, args.base.as_deref(), why)?;
+            (store, waived_text(&waived))
         }
         _ => {
             let (answer, done) = answer_of(&args);
@@ -135,6 +135,18 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
     };
     output::print(&format!("{done}\n{state_and_next}"))?;
     Ok(Exit::Done)
+}
+
+fn waived_text(Waived { files, findings }: &Waived) -> String {
+    let names = text::some_of(&Vec::from_iter(files));
+    let mut lines = vec![format!("Waived {}: {names}", text::count(files.len(), "file"))];
+    if !findings.is_empty() {
+        lines.push(
+            "A waiver does not let a secret through. Remove it, or answer its finding:".into(),
+        );
+        lines.extend(findings.iter().map(|finding| terminal::finding_line(&finding.into())));
+    }
+    lines.join("\n")
 }
 
 /// The part of the ledger that a waiver or a decision goes into, which is always a branch's main

@@ -11,44 +11,56 @@ use jiff::Timestamp;
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;
 use crate::change::skip::SETTINGS_FILE;
+use crate::change::target::Target;
 use crate::change::{FileChange, Oid, Paths};
 use crate::config::default_base;
 use crate::config::settings::Settings;
+use crate::finding::Finding;
 use crate::git::Repo;
 use crate::git::refs::Base;
 use crate::git::target::Selection;
+use crate::ledger::checked_change::CheckedChange;
+use crate::ledger::matching::FindingMatcher;
+use crate::ledger::secrets::without_finding;
 use crate::ledger::store::LedgerStore;
 use crate::ledger::{BranchLedger, FileResult, FileStatus};
+use crate::review::reviewed_change;
 
 /// A change in which a file may be waived.
 struct Candidate {
-    base: Oid,
-    tree: Oid,
+    target: Target,
     /// The changed files by path. A rename is listed under both of its paths.
     changes: HashMap<RepoPath, Vec<FileChange>>,
 }
 
 impl Candidate {
-    fn new(base: Oid, tree: Oid, files: impl IntoIterator<Item = FileChange>) -> Self {
+    fn new(target: Target, files: impl IntoIterator<Item = FileChange>) -> Self {
         let mut changes: HashMap<_, Vec<_>> = HashMap::new();
         for file in files {
             for path in BTreeSet::from(file.paths()) {
                 changes.entry(path.clone()).or_default().push(file.clone());
             }
         }
-        Self { base, tree, changes }
+        Self { target, changes }
     }
 }
 
-/// Waives the current change of each file that `arguments` name or match, and returns those files.
-/// If one argument is refused, nothing is waived.
+/// What `waive` has done.
+pub struct Waived {
+    pub files: BTreeSet<RepoPath>,
+    /// The findings that it has raised about secrets in those files.
+    pub findings: Vec<Finding>,
+}
+
+/// Waives the current change of each file that `arguments` name or match. If one argument is
+/// refused, nothing is waived.
 pub fn waive(
     repo: &Repo,
     store: &LedgerStore,
     arguments: &[String],
     base: Option<&str>,
     why: &str,
-) -> Result<BTreeSet<RepoPath>> {
+) -> Result<Waived> {
     let ledger = store.read()?;
     let candidates = candidates(repo, &ledger, base)?;
     let paths = files_meant(repo, arguments, &candidates)?;
@@ -68,12 +80,44 @@ pub fn waive(
         }
         waivers.push(FileResult::new(change, "", FileStatus::Waived(why.to_owned()), now));
     }
+    // The findings come first, so that an error leaves no waiver without them.
+    let mut findings = Vec::new();
+    for candidate in &candidates {
+        findings.extend(raise_secrets(repo, store, candidate, &waivers)?);
+    }
     store.add_passes(&waivers)?;
     store.update(|ledger, _| {
         waivers.iter().for_each(|waiver| ledger.take_waiver(waiver));
         Ok(())
     })?;
-    Ok(waivers.into_iter().map(|waiver| waiver.change.path).collect())
+    Ok(Waived { files: waivers.into_iter().map(|waiver| waiver.change.path).collect(), findings })
+}
+
+/// Raises a finding for each secret that the candidate's waived files add, as a review would. A
+/// waiver stands in for the reviewer, and the search for secrets needs none.
+fn raise_secrets(
+    repo: &Repo,
+    store: &LedgerStore,
+    Candidate { target, changes }: &Candidate,
+    waivers: &[FileResult],
+) -> Result<Vec<Finding>> {
+    let waived = waivers.iter().map(|waiver| &waiver.change);
+    let waived =
+        waived.filter(|file| changes.get(&file.path).is_some_and(|own| own.contains(file)));
+    let paths = BTreeSet::from_iter(waived.map(|file| &file.path));
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let checked = &CheckedChange::of_target(repo, target)?;
+    let (matched, loaded) = FindingMatcher { store, checked, wanted: &[] }.for_review()?;
+    let mut added = loaded.secrets.added.clone();
+    added.retain(|secret| paths.contains(&secret.path));
+    let secrets = without_finding(&added, &matched.findings);
+    if secrets.is_empty() {
+        return Ok(Vec::new());
+    }
+    let change = reviewed_change::new(repo, store, target, &matched, loaded)?;
+    store.update(|ledger, now| Ok(ledger.note_waived_secrets(&secrets, &change, now)))
 }
 
 /// The files that the arguments mean. An argument is first tried as the name of a changed file, and
@@ -130,7 +174,7 @@ fn matching(
     candidates: &[Candidate],
 ) -> Result<BTreeSet<RepoPath>> {
     let paths = Paths { directory: repo.current_directory(), specs };
-    for Candidate { base, tree, changes } in candidates {
+    for Candidate { target: Target { base, tree, .. }, changes } in candidates {
         let matched = repo.changes(base, tree, &paths)?.into_iter().map(|change| change.path);
         let files = BTreeSet::from_iter(matched.filter(|path| changes.contains_key(path)));
         if !files.is_empty() {
@@ -148,7 +192,7 @@ fn matching(
 /// the branch and the latest review.
 fn changes_of<'c>(path: &RepoPath, candidates: &'c [Candidate]) -> Vec<(&'c Oid, &'c FileChange)> {
     let mut found: Vec<(&Oid, &FileChange)> = Vec::new();
-    for Candidate { base, changes, .. } in candidates {
+    for Candidate { target: Target { base, .. }, changes } in candidates {
         found.extend(changes.get(path).into_iter().flatten().map(|change| (base, change)));
     }
     let first = found.first().map(|(_, change)| change.outcome());
@@ -163,7 +207,7 @@ fn candidates(repo: &Repo, ledger: &BranchLedger, base: Option<&str>) -> Result<
     let of = |selection: &Selection| -> Result<Candidate> {
         let target = repo.target(selection, Paths::default())?;
         let changes = repo.changes_with_renames(target.base.as_str(), Some(&target.tree))?;
-        Ok(Candidate::new(target.base, target.tree, changes))
+        Ok(Candidate::new(target, changes))
     };
     if let Some(base) = base {
         return Ok(vec![of(&Selection::Base(Base::named(base)))?]);
@@ -178,8 +222,7 @@ fn candidates(repo: &Repo, ledger: &BranchLedger, base: Option<&str>) -> Result<
     if let Some(run) = &ledger.run
         && !repo.is_stale(&run.target)?
     {
-        let (base, tree) = (run.target.base.clone(), run.target.tree.clone());
-        candidates.insert(1, Candidate::new(base, tree, run.files().cloned()));
+        candidates.insert(1, Candidate::new(run.target.clone(), run.files().cloned()));
     }
     Ok(candidates)
 }
