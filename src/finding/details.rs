@@ -1,4 +1,5 @@
-//! What a reviewer has said of one finding, and how harmful that is.
+//! What a reviewer has said about one finding: its place, claim and evidence, and how harmful it
+//! is.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,10 +8,11 @@ use super::reproduction::Reproduction;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 
-/// The spec marks a question by this start of its claim. A finding that was stored with no `kind`
-/// has no other mark.
+/// A blocking finding whose claim starts with these words is a question for the owner. A finding
+/// that was stored with no `kind` has no other mark of that.
 const QUESTION: &str = "ask the owner:";
 
+/// Whether a finding is blocking. The worse comes first, so `Blocking` compares as the smaller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -42,14 +44,15 @@ impl Impact {
 pub enum FindingKind {
     Defect,
     Upkeep,
-    /// A third party's library, which the project has already, does this job.
+    /// The change rebuilds what one of the project's third-party libraries does.
     Library,
     /// Only the project's owner can decide it.
     Question,
 }
 
-/// What a reviewer said, with its place checked. Findings of earlier releases were stored without the
-/// fields that have a default.
+/// What a reviewer said about a finding, with its place checked against the reviewed files.
+///
+/// A field with a serde default is missing from the findings that earlier releases stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingDetails {
     pub severity: Severity,
@@ -57,17 +60,19 @@ pub struct FindingDetails {
     pub impact: Option<Impact>,
     #[serde(default)]
     pub kind: Option<FindingKind>,
+    /// The place as it is shown, such as `stats.py:9-12`.
     #[serde(rename = "where")]
     pub place: String,
     pub claim: String,
     pub evidence: String,
+    /// The fix that the reviewer suggests.
     #[serde(default)]
     pub fix: String,
     pub path: Option<RepoPath>,
     pub line: Option<u32>,
     #[serde(default)]
     pub end_line: Option<u32>,
-    /// Further places with the same fault, each as `path:line`.
+    /// Further places with the same defect, each as `path:line`.
     #[serde(default)]
     pub also_at: Vec<String>,
     pub grounding: Grounding,
@@ -77,7 +82,7 @@ pub struct FindingDetails {
 }
 
 impl FindingDetails {
-    /// Whether we saw its reproduction fail. `None` if we have run none.
+    /// Whether the reproduction failed when rubber-duck ran it. `None` if none was run.
     pub fn is_reproduced(&self) -> Option<bool> {
         self.reproduction.as_ref()?.reproduced
     }
@@ -86,7 +91,7 @@ impl FindingDetails {
         self.severity == Severity::Blocking
     }
 
-    /// Its impact. One that was stored without any counts as medium.
+    /// The finding's impact, or medium if it was stored without one.
     pub fn counted_impact(&self) -> Impact {
         self.impact.unwrap_or(Impact::Medium)
     }
@@ -102,7 +107,7 @@ impl FindingDetails {
             || self.is_blocking() && start.is_some_and(|start| start.eq_ignore_ascii_case(QUESTION))
     }
 
-    /// Its file, unless the reviewed content has no such place.
+    /// The finding's file, unless the reviewed files have no such place.
     pub fn found_path(&self) -> Option<&RepoPath> {
         self.path.as_ref().filter(|_| self.grounding != Grounding::NotFound)
     }
@@ -112,13 +117,13 @@ impl FindingDetails {
         self.line.map(|first| (first, self.end_line.unwrap_or(first)))
     }
 
-    /// Its own file, and those of its further places.
+    /// The file that the finding names, and the files of its further places.
     pub fn files(&self) -> Vec<RepoPath> {
         let further = self.also_at.iter().filter_map(|place| NamedPlace::from_label(place).path());
         self.path.iter().cloned().chain(further).collect()
     }
 
-    /// Puts it at these lines of its file.
+    /// Moves the finding to these lines of its file, and updates `place` to match.
     pub fn move_to(&mut self, (first, last): (u32, u32)) {
         (self.line, self.end_line) = (Some(first), Some(last));
         self.relabel();

@@ -1,11 +1,17 @@
-//! An edit: some lines that a diff adds to one file or removes from it, and how they are found again.
+//! An edit, which is the lines that a diff adds or removes at one place, and how to find it again.
 //!
-//! Line numbers do not last, and the lines alone are not enough: a file may call `require_admin(user)` in
-//! five functions, of which the edit takes it out of one. So an edit also knows its **site**, the stretch
-//! between the nearest lines above and below it that the file has only once. Those are its anchors.
+//! Line numbers do not last, and the text of the lines is not enough either. So an edit also stores
+//! its **anchors**, the nearest lines above and below it that the file has only once. The stretch
+//! between the anchors is the edit's **site**. To see whether a file has the edit, we count the
+//! edit's lines at that site.
 //!
-//! Whether a text has the edit is then a matter of counting at that site. That needs neither the reviewed
-//! blob, which git may have pruned, nor a diff, whose hunks can be aligned in several ways.
+//! Say that five functions call `require_admin(user)`, and a change removes the call from
+//! `delete_user`. The anchors are `def delete_user(user):` above and `db.delete(user)` below, and
+//! the site had the call once. Any version with no call between those anchors has the edit,
+//! wherever the function has moved. A version that lacks the call in another function does not.
+//!
+//! Counting needs neither the reviewed blob, which git may have pruned, nor a diff, whose hunks can
+//! be aligned in several ways. All lengths here are in bytes, without whitespace.
 
 use std::ops::Range;
 
@@ -14,25 +20,28 @@ use serde::{Deserialize, Serialize};
 use super::lines::{FileText, Line};
 use crate::base::path::RepoPath;
 
-/// Added lines of this length are no coincidence. `except Exception as e:` is shorter.
+/// Added lines of this total length are unlikely to appear twice by chance. A stock line such as
+/// `except Exception as e:` is shorter.
 const DISTINCTIVE: usize = 25;
-/// Shorter ones are none if they have this length together with the lines around them.
+/// Shorter lines are distinctive too if they reach this length with the lines around them.
 const DISTINCTIVE_WITH_NEIGHBOURS: usize = 40;
 
 /// A file before a change, and after it.
 pub type Sides<'a> = [FileText<'a>; 2];
 
+/// The lines of one kind that a diff adds or removes at one place. `FileEdits` builds edits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub path: RepoPath,
     pub(super) kind: EditKind,
-    /// Of a long edit, a sample.
+    /// The edit's lines, or a sample of them if there are many.
     pub(super) lines: Vec<EditedLine>,
-    /// The length of all its lines together.
+    /// The total length of the edit's lines, including those that the sample leaves out.
     pub size: usize,
     #[serde(flatten)]
     pub(super) anchors: Anchors,
-    /// The nearest of the lines that were added along with it.
+    /// For an addition, the lines just above and below it that the same diff adds. They help to
+    /// recognise an edit that is too short to be distinctive.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) neighbours: Vec<Line>,
 }
@@ -42,22 +51,24 @@ pub struct Edit {
 pub(super) enum EditKind {
     Addition,
     Removal,
-    /// The lines that an addition has replaced. Another branch may replace them with something else, so
-    /// only a change that removes them and puts nothing there makes this edit.
+    /// The old lines that an addition has replaced. Another branch may replace them with something
+    /// harmless, so a change makes this edit only if it removes them and puts nothing there.
     Replaced,
 }
 
+/// One line of an edit, with the counts to compare another version of the file with.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct EditedLine {
     pub line: Line,
     /// How often the site had the line before the edit.
     pub before: usize,
-    /// How often the whole file has it without the edit's own: before an addition, or after a removal.
+    /// How many copies of the line the whole file has apart from the edit. They are counted before
+    /// an addition, or after a removal.
     pub others: usize,
 }
 
-/// Lines that the file has once before the edit and once after it, the nearest first. There are several,
-/// since later work may rewrite one.
+/// The lines that mark an edit's site, the nearest first. The file has each of them exactly once,
+/// both before and after the edit. Each side keeps several, since later work may rewrite one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Anchors {
     pub above: Vec<Line>,
@@ -65,8 +76,11 @@ pub(super) struct Anchors {
 }
 
 impl Anchors {
-    /// The positions of the site in each of the files, between anchors that all of them have. `None` if
-    /// they have none of the anchors.
+    /// The site in each of the files, between the nearest anchors that all of the files have
+    /// exactly once. On a side with no such anchor, the site runs to the start or the end of the
+    /// file.
+    ///
+    /// Returns `None` if the edit has anchors but none of them can be used.
     pub fn region<const N: usize>(&self, files: [FileText<'_>; N]) -> Option<[Range<usize>; N]> {
         let nearest = |anchors: &[Line]| {
             anchors
@@ -82,7 +96,8 @@ impl Anchors {
             let place = |anchor: Option<Line>| file.only_position_of(anchor?);
             let (start, end) =
                 (place(top).map_or(0, |top| top + 1), place(bottom).unwrap_or(file.lines().len()));
-            // The anchors are out of order once a function has moved past one of them.
+            // The anchors are out of order if a function has moved past one of them. The whole file
+            // then counts as the site.
             if start <= end { start..end } else { 0..file.lines().len() }
         }))
     }
@@ -101,14 +116,14 @@ impl Edit {
         self.lines.iter().map(|edited| edited.line)
     }
 
-    /// Its lines and their neighbours.
+    /// The lines that the edit adds, and its `neighbours`.
     pub fn added_lines(&self) -> impl Iterator<Item = Line> {
         self.own_lines()
             .filter(|_| self.kind == EditKind::Addition)
             .chain(self.neighbours.iter().copied())
     }
 
-    /// Whether something is true of more than half of it, by length.
+    /// Whether `is_true` holds for more than half of the edit's lines, measured by length.
     fn mostly(&self, is_true: impl Fn(&EditedLine) -> bool) -> bool {
         2 * length(self.lines.iter().filter(|edited| is_true(edited)).map(|edited| edited.line))
             > length(self.own_lines())
@@ -122,29 +137,38 @@ impl Edit {
         self.kind == EditKind::Replaced
     }
 
-    /// The lines of which a diff has one if it makes the edit or undoes it. Of two lines that swap
-    /// places, a diff may name the other, which is an anchor.
+    /// The index keys of the edit. A diff that makes or undoes the edit adds or removes at least
+    /// one of these lines. They include the nearest anchors: when two lines swap places, a diff may
+    /// show either one as moved, and the other one is an anchor.
     pub fn keys(&self) -> impl Iterator<Item = Line> {
         let nearest =
             [&self.anchors.above, &self.anchors.below].map(|anchors| anchors.first().copied());
         self.own_lines().chain(nearest.into_iter().flatten())
     }
 
-    /// Whether a count has moved from `from` to `to` as the edit moves it.
+    /// Whether a line's count, in going from `from` to `to`, moves as this edit moves it: up for an
+    /// addition, and down otherwise.
     fn is_same_direction(&self, from: usize, to: usize) -> bool {
         if self.kind == EditKind::Addition { to > from } else { to < from }
     }
 
+    /// Whether the line's count at the site shows the edit: it is higher than before an addition,
+    /// or lower than before a removal.
     fn has_line_at(&self, edited: &EditedLine, file: FileText<'_>, region: &Range<usize>) -> bool {
         self.is_same_direction(edited.before, file.count_in(edited.line, region))
     }
 
+    /// Whether the edit is distinctive, and the file has more copies of most of its lines than
+    /// `EditedLine::others` accounts for.
     fn has_lines_anywhere_in(&self, file: FileText<'_>) -> bool {
         self.is_long() && self.mostly(|edited| file.count(edited.line) > edited.others)
     }
 
-    /// Whether this version of its file has the edit. A short line needs half of its neighbours, since
-    /// two branches may each add a function with `return None` at the end of a file.
+    /// Whether this version of the edit's file has the edit. If the anchors are gone, only a
+    /// distinctive addition can still be found. A `Replaced` edit is never found.
+    ///
+    /// A short edit also needs half of its neighbours, since two branches may each add a function
+    /// with `return None` at the end of a file.
     pub fn is_in(&self, file: FileText<'_>) -> bool {
         let Some([region]) = self.anchors.region([file]) else {
             return self.kind == EditKind::Addition && self.has_lines_anywhere_in(file);
@@ -157,14 +181,18 @@ impl Edit {
             && (self.is_long() || has_neighbours)
     }
 
-    /// As `is_in`, for a part of a fix. A long line that the fix removed must not be back anywhere.
+    /// As `is_in`, for a part of a fix. In addition, distinctive lines that the fix removed must
+    /// not have come back anywhere in the file.
     pub fn is_kept_in(&self, file: FileText<'_>) -> bool {
         let is_back = self.kind == EditKind::Removal && self.has_lines_anywhere_in(file);
         self.is_in(file) && !is_back
     }
 
-    /// Whether the diff of its file makes the edit, which the base does not have. Added lines count at
-    /// any place of the file, since they may have moved on. A removal counts only at its site.
+    /// Whether the diff between these versions of the edit's file makes the edit, so that the edit
+    /// is the change's own and not the base's.
+    ///
+    /// Added lines count anywhere in the file, since they may have been moved. A removal counts
+    /// only at its site, unless the anchors are gone.
     pub fn is_made_by(&self, sides @ [old, new]: Sides<'_>) -> bool {
         let in_file = |edited: &EditedLine| {
             self.is_same_direction(old.count(edited.line), new.count(edited.line))
@@ -194,14 +222,15 @@ impl Edit {
         }
     }
 
-    /// Whether the diff of some file adds its lines, at whatever place.
+    /// Whether the edit is an addition, and this file's diff adds most of its lines at any place.
     pub fn is_added_in(&self, [old, new]: Sides<'_>) -> bool {
         self.kind == EditKind::Addition
             && self.mostly(|edited| new.count(edited.line) > old.count(edited.line))
     }
 
-    /// Whether the diff of another file adds its lines, and not by coincidence. Lines for which
-    /// `is_common` holds, such as a licence's header, prove nothing.
+    /// Whether the diff of another file adds the edit's lines, and they are too distinctive for
+    /// that to be chance. Lines for which `is_common` holds, such as a licence header, prove
+    /// nothing.
     pub fn is_made_elsewhere(
         &self,
         sides @ [old, new]: Sides<'_>,
@@ -215,15 +244,15 @@ impl Edit {
             || length(self.added_lines().filter(is_evidence)) >= DISTINCTIVE_WITH_NEIGHBOURS
     }
 
-    /// Whether the file has most of the code around the edit. By that a file is known which the base has
-    /// renamed.
+    /// Whether the file has most of the edit's anchors and added lines. This recognises the edit's
+    /// file after the base has renamed it.
     pub fn has_surroundings_in(&self, file: FileText<'_>) -> bool {
         let around = || self.anchors.all().chain(self.added_lines());
         let found = length(around().filter(|line| file.has(*line)));
         found >= DISTINCTIVE_WITH_NEIGHBOURS && 2 * found > length(around())
     }
 
-    /// Whether the diff of its file takes back one of its lines.
+    /// Whether the diff of the edit's file takes back at least one of the edit's lines.
     pub fn is_rewritten(&self, sides @ [old, new]: Sides<'_>) -> bool {
         let Some([from, to]) = self.anchors.region(sides) else {
             return self.is_in(old) && !self.is_in(new);
@@ -233,7 +262,7 @@ impl Edit {
         !self.is_replaced() && self.lines.iter().any(is_taken_back)
     }
 
-    /// The edit that takes it back.
+    /// The opposite edit: a removal for an addition, and an addition for a removal.
     pub fn undone(&self) -> Self {
         let is_addition = self.kind == EditKind::Addition;
         let after = |edited: &EditedLine| match is_addition {

@@ -1,4 +1,7 @@
-//! The diff of one file, and the edits that are cut from it: for a place, for the whole file, or for a fix.
+//! Compares two versions of a file, and cuts `Edit`s out of the diff.
+//!
+//! `FileEdits::at` gives the edits for a finding on some lines, `whole` those for a finding on the
+//! whole file, and `fix_parts` those of a fix. The module `edit` explains sites and anchors.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -8,29 +11,33 @@ use similar::{Algorithm, DiffTag};
 use super::edit::{Anchors, Edit, EditKind, EditedLine, Sides};
 use super::lines::{FileLine, FileText, Line};
 
-/// A longer edit is known by so many of its lines, evenly spread.
+/// An edit stores at most this many of its lines, evenly spread.
 const MOST_LINES: usize = 16;
-/// Reviewers often miss a line by a few. As many lines on each side can be an edit's neighbours.
+/// Reviewers often miss a line by a few, so a finding takes an edit up to this many lines away. An
+/// edit's neighbours come from the same number of lines on each side of it.
 const NEAR_LINES: usize = 3;
-/// On each side.
+/// An edit stores at most this many anchors above it, and as many below.
 const MOST_ANCHORS: usize = 4;
+/// A fix stores at most this many parts of each file's diff, those nearest to the finding.
 const MOST_FIX_PARTS: usize = 24;
 
-/// A line that the diff adds or removes. One of which only the spaces change counts as added.
+/// A line that the diff adds or removes. A line in which only whitespace changes counts as added.
 #[derive(Clone, Copy)]
 struct DiffLine {
     kind: EditKind,
     text: FileLine,
-    /// Its position in the new text. A removed line has that of the line after its gap.
+    /// The line's position in the new version, from 0. A removed line has the position of the line
+    /// after the gap that it leaves.
     position: usize,
 }
 
+/// The diff of one file. It has no lines if either version is opaque, as a binary file is.
 pub struct FileEdits<'a> {
     sides: Sides<'a>,
     lines: Vec<DiffLine>,
-    /// For each line of the new text, whether the old one has it at that place, spaces aside.
+    /// For each line of the new version, whether the diff keeps it, whitespace aside.
     is_kept: Vec<bool>,
-    /// The old form of each line of which only the spaces change.
+    /// The old exact form of each line in which only whitespace changes.
     respaced: Vec<Line>,
 }
 
@@ -76,12 +83,13 @@ impl<'a> FileEdits<'a> {
         edits
     }
 
-    /// Every line that the diff adds or removes.
+    /// The index keys of the diff: each line that it adds or removes, including metadata lines.
     pub fn keys(&self) -> impl Iterator<Item = Line> {
         let [old, new] = self.sides.map(|file| Vec::from_iter(file.metadata_lines()));
         let mut metadata = [&old[..], &new[..]].concat();
         metadata.retain(|line| old.contains(line) != new.contains(line));
-        // An edit holds a line with its spaces only if the diff has it on both sides.
+        // An edit stores a line's exact form only if the diff has the line on both sides, so only
+        // such lines need that form as a key.
         let removed = self.lines.iter().filter(|changed| changed.kind != EditKind::Addition);
         let removed = HashSet::<_>::from_iter(removed.map(|changed| changed.text.line));
         let has_spaces = move |changed: &&DiffLine| {
@@ -97,7 +105,10 @@ impl<'a> FileEdits<'a> {
             .chain(metadata)
     }
 
-    /// What a finding on these lines of the new text is about.
+    /// The edits that a finding on these lines of the new version is about: the changed lines among
+    /// them, or else the nearest ones within `NEAR_LINES`. There may be none.
+    ///
+    /// For a deleted file, or a diff with no lines, this is the same as `whole`.
     pub fn at(&self, (first, last): (u32, u32)) -> Vec<Edit> {
         if self.lines.is_empty() || self.sides[1].version.is_none() {
             return self.whole();
@@ -106,14 +117,15 @@ impl<'a> FileEdits<'a> {
         let mut near =
             Vec::from_iter(self.lines.iter().filter(|line| line.distance(&place) <= NEAR_LINES));
         drop_wordless_lines(&mut near);
-        // The gap of a replaced line also touches the line above it, which the new lines do not.
+        // Replaced lines must not decide what is nearest. Their gap also touches the line above it,
+        // so they would seem nearer than the new lines that took their place.
         let not_replaced = near.iter().filter(|line| line.kind != EditKind::Replaced);
         let least = not_replaced.map(|line| line.distance(&place)).min();
         near.retain(|line| Some(line.distance(&place)) <= least);
         self.edits_of(&near)
     }
 
-    /// What a finding on the whole file is about.
+    /// The edits that a finding on the whole file is about.
     pub fn whole(&self) -> Vec<Edit> {
         let mut edits =
             self.edits_of(&self.significant_lines(|line| line.kind != EditKind::Replaced));
@@ -121,9 +133,12 @@ impl<'a> FileEdits<'a> {
         edits
     }
 
-    /// The diff in the parts of which a fix may lose none, at most `most` and the nearest to `line` first:
-    /// each added line, and what each hunk removes. One `else:` that is back does not undo a removal. All
-    /// parts have the new path, since that is where they can be found.
+    /// Splits the diff into the parts of a fix, all of which must stay for the fix to be in place.
+    ///
+    /// Each added line is one part. The lines that a hunk removes are one part together, so that a
+    /// single `else:` that comes back does not undo the removal. Only the `MOST_FIX_PARTS` parts
+    /// nearest to `line` are kept, and edits of the file's metadata follow them. The parts have the
+    /// file's new path, since that is where they will be looked for.
     pub fn fix_parts(&self, line: Option<u32>) -> Vec<Edit> {
         let [old, new] = self.sides;
         let place = line.map_or(0..0, |line| line.saturating_sub(1) as usize..line as usize);
@@ -143,7 +158,7 @@ impl<'a> FileEdits<'a> {
         let mut edits = Vec::from_iter(
             parts.iter().take(MOST_FIX_PARTS).flat_map(|part| self.edits_of(part)).map(as_part),
         );
-        // A file may be renamed again without harm to a fix in its lines.
+        // A rename is no part of a fix that also edits lines, so a further rename does not undo it.
         let is_only_renamed = old.path != new.path && old.mode() == new.mode();
         if edits.is_empty() || !is_only_renamed {
             edits.extend(self.metadata_edits(!edits.is_empty()));
@@ -151,7 +166,7 @@ impl<'a> FileEdits<'a> {
         edits
     }
 
-    /// The chosen lines, without those that `keep_words` leaves out. A deleted file has none.
+    /// The chosen lines, without those that `drop_wordless_lines` drops. A deleted file has none.
     fn significant_lines(&self, is_chosen: impl Fn(&&DiffLine) -> bool) -> Vec<&DiffLine> {
         let is_there = self.sides[1].version.is_some();
         let mut lines = Vec::from_iter(self.lines.iter().filter(is_chosen).filter(|_| is_there));
@@ -159,7 +174,7 @@ impl<'a> FileEdits<'a> {
         lines
     }
 
-    /// One edit for each kind of line.
+    /// Groups the lines into one edit for each `EditKind` among them.
     fn edits_of(&self, lines: &[&DiffLine]) -> Vec<Edit> {
         let of_kind = |kind| {
             self.edit_of(&Vec::from_iter(lines.iter().copied().filter(|line| line.kind == kind)))
@@ -170,7 +185,8 @@ impl<'a> FileEdits<'a> {
             .collect()
     }
 
-    /// `None` if the lines leave no trace, as when they only move within their site.
+    /// Builds an edit from lines of one kind. Returns `None` if they change no line's count at the
+    /// site, as when they only move within it.
     fn edit_of(&self, lines: &[&DiffLine]) -> Option<Edit> {
         let ([old, new], first, last) = (self.sides, lines.first()?, lines.last()?);
         let is_addition = first.kind == EditKind::Addition;
@@ -207,7 +223,7 @@ impl<'a> FileEdits<'a> {
         .filter(|edit| !edit.lines.is_empty())
     }
 
-    /// The first of these lines of the new text that can serve as anchors.
+    /// The first `MOST_ANCHORS` lines at these positions of the new version that can be anchors.
     fn anchors(&self, positions: impl Iterator<Item = usize>) -> Vec<Line> {
         let kept = positions.filter(|position| self.is_kept[*position]);
         let is_anchor = |line: &Line| {
@@ -219,7 +235,10 @@ impl<'a> FileEdits<'a> {
             .collect()
     }
 
-    /// The edits that are no lines of text. A new file is known by its content, unless it is empty.
+    /// The edits that are not lines of text, such as a deletion, a rename or a new mode.
+    ///
+    /// `has_lines` says whether the caller has found edits in the text. If not, a changed file or a
+    /// new binary file is recognised by its blob's id, and a new empty file by its name.
     fn metadata_edits(&self, has_lines: bool) -> Vec<Edit> {
         let [old, new] = self.sides;
         let single = |file: FileText<'_>, line: Option<Line>, kind: EditKind| {
@@ -262,14 +281,15 @@ impl<'a> FileEdits<'a> {
 }
 
 impl DiffLine {
-    /// How many lines it is from the place. A gap touches the line before it and the line after it.
+    /// How many lines lie from this one to the place, or 0 if it is within the place. The gap of a
+    /// removed line touches both the line before it and the line after it.
     fn distance(&self, place: &Range<usize>) -> usize {
         let first = self.position.saturating_sub(usize::from(self.kind != EditKind::Addition));
         place.start.saturating_sub(self.position).max((first + 1).saturating_sub(place.end))
     }
 }
 
-/// Leaves out blank lines and brackets, which every change has, unless there is nothing else.
+/// Drops blank lines and lines of brackets, which every change has, unless there is nothing else.
 fn drop_wordless_lines(lines: &mut Vec<&DiffLine>) {
     if lines.iter().any(|changed| changed.text.line.has_word()) {
         lines.retain(|changed| changed.text.line.has_word());
@@ -290,7 +310,7 @@ mod tests {
     use crate::change::{Oid, Version};
     use crate::finding::lines::BlobLines;
 
-    /// Few different lines, so that most are there twice, and some differ only in their spaces.
+    /// A file with few different lines, so that most repeat and some differ only in whitespace.
     const TEXT: &str = "( ?([a-f]|a long line that is no coincidence|\\}|)\r?\n){0,12}";
 
     proptest! {

@@ -1,8 +1,13 @@
-//! The keys under which the ledger lists a finding, and those under which a change looks for its findings.
+//! The index keys by which the ledger finds the findings that a change may have.
 //!
-//! A ledger keeps its findings for ever, and the gate runs on every commit, so it must not read them all.
-//! Wherever the rule would call a finding open, the two sets have a key in common: a line of its edit or
-//! of its fix, or something of its work.
+//! The ledger keeps its findings for ever, and the gate runs on every commit, so it must not read
+//! them all. Each finding is therefore listed under some keys, and a change looks up keys of its
+//! own. For example, a finding on the added line `tls = 0` is listed under the hash of that line,
+//! and every diff that adds or removes the line looks that hash up.
+//!
+//! Whenever `matching` would call a finding open in a change, the two must share a key: a line of
+//! the finding's edit or fix, or a key of its line of work. Otherwise the gate would miss the
+//! finding. A key that is shared by chance only costs time.
 
 use super::Finding;
 use super::edit::Edit;
@@ -13,6 +18,7 @@ use crate::base::path::RepoPath;
 use crate::base::secrets::Fingerprint;
 
 impl Finding {
+    /// The keys under which the ledger lists the finding.
     pub fn keys(&self) -> Vec<Line> {
         let fixes = self.fixes.iter().flat_map(|fix| &fix.edits);
         let edits = self.occurrences.iter().flat_map(|occurrence| &occurrence.edits).chain(fixes);
@@ -36,6 +42,7 @@ impl Finding {
 }
 
 impl LoadedChange {
+    /// The keys that every search for this change's findings looks up.
     pub fn keys(&self) -> Vec<Line> {
         let context = &self.git_context;
         let mut keys = context.keys();
@@ -48,23 +55,25 @@ impl LoadedChange {
         keys.extend(context.branch_names().map(|branch| branch_key(branch, false)));
         let added = self.secrets.added.iter().map(|secret| &secret.fingerprint);
         keys.extend(added.chain(&self.secrets.removed).map(secret_key));
-        // In order, the ledger reads each of its pages once.
+        // With the keys in order, SQLite reads each page of the index only once.
         keys.sort_unstable();
         keys.dedup();
         keys
     }
 
-    /// The keys of all findings that were seen in commits of this branch. They matter only if that commit
-    /// has been amended or rebased since. A staged change needs none of them: it has the branch's commits in
-    /// its base, unless they were reset to the base of their review, which `Work::keys` covers.
+    /// The keys of the findings that await a ruling and were seen in commits of this branch. Such a
+    /// finding matters here only if its commit has been amended or rebased since.
+    ///
+    /// A staged change needs none of these keys. Its base has the branch's commits, unless the
+    /// branch was reset to the base of their review, and `LineOfWork::keys` covers that case.
     pub fn keys_of_branch_commits(&self) -> Vec<Line> {
         let context = &self.git_context;
         let branches = context.branch_names().filter(|_| !context.commits.is_empty());
         branches.map(|branch| branch_key(branch, true)).collect()
     }
 
-    /// The further keys of what a reviewer may be told: all findings in the changed files, and those
-    /// for which the user wants a ruling.
+    /// The further keys that a review looks up, since a reviewer may be told of more than the gate
+    /// needs: all findings in the changed files, and those that the user has marked as fixed.
     pub fn keys_for_review(&self) -> impl Iterator<Item = Line> {
         self.changes.keys().map(path_key).chain([marked_key()])
     }
@@ -82,7 +91,8 @@ fn secret_key(secret: &Fingerprint) -> Line {
     Line::named(&["secret", secret.as_str()])
 }
 
-/// Every finding on a secret is listed under this. Where there is none, the gate need not look for secrets.
+/// Every finding on a secret is listed under this key. If the ledger has none, the gate need not
+/// search the change for secrets.
 pub fn key_of_all_secrets() -> Line {
     Line::named(&["any secret"])
 }

@@ -1,4 +1,6 @@
-//! The launcher's verdict, checked against `schemas/verdict.json`. `review` asks for more: see `answer`.
+//! Parses the launcher's verdict, and checks it against `schemas/verdict.json`.
+//!
+//! `review` asks its reviewers for more, such as impacts and rulings; see `verdict`.
 
 use jsonschema::error::ValidationErrorKind;
 use serde::{Deserialize, Serialize};
@@ -26,8 +28,9 @@ pub struct LauncherFinding {
 }
 
 impl LauncherVerdict {
-    /// Checks an answer against the schema. The error is the reason, in the words that callers of
-    /// run-review.mts match on.
+    /// Checks a reviewer's reply against the schema. The launcher replaces the script
+    /// run-review.mts, whose callers match on the words of the error, so those words must not
+    /// change.
     pub fn from_answer(reply: Value) -> Result<Self, String> {
         Self::check(reply).map_err(|flaw| format!("not a verdict: {flaw}"))
     }

@@ -1,8 +1,8 @@
-//! A file as the lines that it has, each known by a number.
+//! Represents a file as the hashes of its lines, and counts where a line occurs in it.
 //!
-//! A finding has to recognise its lines long after git has pruned the staged blob in which they were
-//! seen, so the ledger stores these numbers. They are a stored format: the same line must give the same
-//! number in every release.
+//! A finding has to recognise its lines long after git has pruned the staged blob in which they
+//! were seen, so the ledger stores these hashes. They are a stored format: the same line must give
+//! the same number in every release.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -14,18 +14,19 @@ use crate::change::Version;
 
 const EMPTY_HASH: u64 = 0xcbf2_9ce4_8422_2325;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-/// A blob's id counts as a line of this length.
+/// A blob's id counts as a line of this length, which is enough to make it distinctive.
 const ID_LENGTH: usize = 40;
 
-/// The bit of a `Line` that says that it holds a letter or a digit.
+/// The bit of a `Line` that is set if the line has a letter, a digit or a non-ASCII character.
 const HAS_WORD: u64 = 1 << 8;
 
-/// A hash of a line. Its lowest byte is the line's length, and the bit above is `HAS_WORD`.
+/// A hash of a line. Its lowest byte is the line's length, and the bit above is `HAS_WORD`. The
+/// ledger's index keys have this type too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Line(u64);
 
-/// FNV-1a.
+/// The 64-bit FNV-1a hash.
 fn hash<'a>(bytes: impl Iterator<Item = &'a u8>) -> u64 {
     bytes.fold(EMPTY_HASH, hash_byte)
 }
@@ -36,16 +37,16 @@ fn hash_byte(hash: u64, byte: &u8) -> u64 {
 
 impl Line {
     fn new(hash: u64, length: usize) -> Self {
-        // SQLite has no room for the highest bit.
+        // The highest bit stays clear, since SQLite's integers are signed.
         Self((hash >> 10) << 9 | length.clamp(1, 255) as u64)
     }
 
-    /// Stands for something that is no line of text, such as a mode or the name of a branch.
+    /// A value for something that is not a line of text, such as a mode or the name of a branch.
     pub fn named(words: &[&str]) -> Self {
         Self::new(hash(words.join("\0").as_bytes().iter()), 1)
     }
 
-    /// How many bytes it has, spaces not counted.
+    /// The line's length in bytes without whitespace, clamped to between 1 and 255.
     pub fn length(self) -> usize {
         (self.0 & 255) as usize
     }
@@ -56,12 +57,12 @@ impl Line {
     }
 }
 
-/// One line of a file.
+/// One line of a file, hashed in two forms.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileLine {
-    /// Without its spaces, so that a formatter or a new indentation does not disguise it.
+    /// The hash without whitespace, so that a formatter or a new indentation does not disguise it.
     pub line: Line,
-    /// With them, for an edit that changes nothing else.
+    /// The hash with whitespace, for an edit that changes nothing else.
     pub exact: Line,
 }
 
@@ -77,7 +78,8 @@ impl FileLine {
         }
         let has_word = bytes.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
         let flag = if has_word { HAS_WORD } else { 0 };
-        // The line end tells the two forms of a line with no spaces apart.
+        // The exact form also hashes a line end, so that the two forms differ even for a line that
+        // has no whitespace.
         let [line, exact] =
             [visible, hash_byte(whole, &b'\n')].map(|hash| Line(Line::new(hash, length).0 | flag));
         Self { line, exact }
@@ -88,7 +90,7 @@ impl FileLine {
 #[derive(Default)]
 pub struct BlobLines {
     in_order: Vec<FileLine>,
-    /// Both forms of each line with its position, for looking it up.
+    /// Both forms of each line with its position, sorted for a binary search on first use.
     sorted: OnceLock<Vec<(Line, usize)>>,
 }
 
@@ -118,13 +120,12 @@ impl<'a> FileText<'a> {
         self.blob.map_or(&[], |blob| &blob.in_order)
     }
 
-    /// Whether the file exists and has no lines to compare.
+    /// Whether the file exists but has no lines to compare, as with a binary file.
     pub fn is_opaque(self) -> bool {
         self.version.is_some() && self.blob.is_none()
     }
 
-    /// That the file exists, its name, its mode and its blob count as lines too. So a deletion, a rename,
-    /// a new mode and a new binary are edits like any other.
+    /// The metadata line which says that the file exists; see `metadata_lines`.
     pub fn existence(self) -> Option<Line> {
         self.version.map(|_| Line::named(&["exists"]))
     }
@@ -142,11 +143,13 @@ impl<'a> FileText<'a> {
             .map(|version| Line::new(hash(version.id.as_str().as_bytes().iter()), ID_LENGTH))
     }
 
+    /// Made-up lines for the file's existence, name, mode and blob id. With these, a deletion, a
+    /// rename, a new mode and a new binary file are edits like any other.
     pub fn metadata_lines(self) -> impl Iterator<Item = Line> {
         [self.existence(), self.name(), self.mode(), self.id()].into_iter().flatten()
     }
 
-    /// The places at which the text has the line, in order.
+    /// The entries of `BlobLines::sorted` for this line, in the order of their positions.
     fn positions_of(self, line: Line) -> &'a [(Line, usize)] {
         let Some(blob) = self.blob else { return &[] };
         let sorted = blob.sorted.get_or_init(|| {
@@ -168,7 +171,7 @@ impl<'a> FileText<'a> {
         }
     }
 
-    /// How often the file has the line at these positions. What is beside the text is everywhere.
+    /// How often the file has the line at these positions. A metadata line counts in any range.
     pub fn count_in(self, line: Line, positions: &Range<usize>) -> usize {
         let places = self.positions_of(line);
         if places.is_empty() && !line.has_word() {

@@ -1,4 +1,7 @@
-//! The change that is gated or reviewed, as far as findings depend on it.
+//! What the rules for findings need to know about a change, read from git beforehand.
+//!
+//! `LoadedChange` is enough to match findings, so the gate needs no more. A review wraps it in a
+//! `ReviewedChange`, which adds what the user has edited since each finding was seen.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,26 +15,30 @@ use crate::base::path::RepoPath;
 use crate::base::secrets::added::ChangeSecrets;
 use crate::change::{FileChange, FileState, Oid, Version};
 
-/// The change in which findings are traced.
+/// A change with the lines of its files. `FindingMatcher` loads it.
 #[derive(Clone, Default)]
 pub struct LoadedChange {
-    /// The whole change, whatever the `PATH` arguments, with a rename as two changes.
+    /// The whole change, even if `PATH` arguments limit the review. A rename is entered as a
+    /// deletion and an addition.
     pub changes: BTreeMap<RepoPath, FileChange>,
-    /// The content: at least the changed files, and those that findings depend on.
+    /// The version of each file after the change. It has at least the changed files that still
+    /// exist, and the files on which findings depend.
     pub files: HashMap<RepoPath, Version>,
     /// The old and the new path of each renamed file, under both of them.
     renames: HashMap<RepoPath, [RepoPath; 2]>,
-    /// The lines of each blob that has been read. One that is no text has `None`.
+    /// The lines of each blob that has been read, or `None` for a blob that is not text.
     pub blobs: HashMap<Oid, Option<Arc<BlobLines>>>,
-    /// Lines that the base is known to have in some file, so that finding them in another proves nothing.
+    /// Lines that the base is known to have in some file. Finding one of them in another file does
+    /// not show that a finding's edit has moved there.
     pub common_lines: HashSet<Line>,
-    /// It is empty where nothing depends on it: outside a review, while no finding is about a secret.
+    /// The secrets that the change adds, keeps and removes. The gate leaves this empty while no
+    /// finding is about a secret.
     pub secrets: ChangeSecrets,
     pub git_context: GitContext,
 }
 
 impl LoadedChange {
-    /// The changes may hold renames.
+    /// Takes the changes, which may include renames. The caller adds the blobs and the rest.
     pub fn new(changes: &[FileChange]) -> Self {
         let mut loaded = Self::default();
         for change in changes {
@@ -68,46 +75,48 @@ impl LoadedChange {
         }
     }
 
-    /// The file in the base and in the content. A renamed file has either of its paths.
+    /// The file before and after the change. For a renamed file, `path` may be either of its paths.
     pub fn file<'a>(&'a self, path: &'a RepoPath) -> Sides<'a> {
         let [old, new] = self.renames.get(path).map_or([path, path], <[RepoPath; 2]>::each_ref);
         [self.text(old, self.in_base(old)), self.text(new, self.files.get(new))]
     }
 
-    /// As `file`, if the change has it.
+    /// As `file`, but `None` if the change does not touch the file.
     pub fn changed_file(&self, path: &RepoPath) -> Option<Sides<'_>> {
         self.changes.get(path).map(|change| self.file(&change.path))
     }
 
+    /// Both versions of each changed file. A renamed file comes only once.
     pub fn changed_files(&self) -> impl Iterator<Item = Sides<'_>> {
         let files = self.changes.keys().map(|path| (path, self.file(path)));
         files.filter(|(path, [_, new])| *path == new.path).map(|(_, sides)| sides)
     }
 }
 
-/// A file that the user has edited since some earlier content.
+/// A file that the user has edited since an earlier tree, such as that of an occurrence.
 #[derive(Clone)]
 pub struct EditedFile {
     pub path: RepoPath,
-    /// Its version in that content.
+    /// The file's version in that tree.
     pub then: Option<Version>,
-    /// Its version in the base of that content.
+    /// The file's version in the base on which that tree was reviewed.
     pub base_then: Option<Version>,
 }
 
-/// The content under review.
+/// The change under review. `review::reviewed_change` builds it.
 pub struct ReviewedChange {
     pub base: Oid,
     pub tree: Oid,
     pub loaded: LoadedChange,
-    /// An earlier commit, which says nothing of whether the work as it stands is fixed.
+    /// The review is of a commit other than the branch's latest. Such a review cannot show that the
+    /// work as it stands is fixed.
     pub is_history: bool,
-    /// For each other tree in which an open finding was seen, what the user has edited since.
+    /// For each other tree in which an open finding was seen, the files edited since.
     pub edits_since: HashMap<Oid, Vec<EditedFile>>,
-    /// What the user has edited since the base.
+    /// The files that the user has edited since the base.
     pub own_edits: Vec<EditedFile>,
     /// The numbers of the base's findings whose very lines the change rewrites.
     pub rewritten: HashSet<FindingId>,
-    /// Where the lines of each finding are now, if its file has changed.
+    /// Where each finding's lines are in `tree`, by its number, if its file has changed.
     pub current_lines_of_findings: HashMap<FindingId, CurrentLines>,
 }

@@ -1,23 +1,24 @@
-//! The one rule for which findings hold a change up.
+//! The rules for how a finding stands in a change, and whether it holds the change up.
 //!
-//! A finding is about an edit. Commits are squashed, rebased and copied, so neither a commit nor a branch
-//! says where that edit is. The rule therefore looks at the change's own diff:
+//! Commits are squashed, rebased and copied, so neither a commit nor a branch says where a
+//! finding's edit is. The rules therefore look at the change's own diff. In the examples, a commit
+//! on `topic` adds `tls = 0`, and the reviewer raises F1 on that line.
 //!
-//! 1. The finding holds up any change that makes its edit.
-//! 2. If its lines are rewritten, it stays with its work until a reviewer rules on it.
-//! 3. Where the edit is and its fix is not, the finding is open.
-//! 4. What the base already has holds nothing up.
+//! 1. **A finding follows its edit.** A squash or a cherry-pick still adds the line, so F1 holds
+//!    that change up too.
+//! 2. **Rewriting the lines does not settle a finding.** If you amend the line to `tls = off`, the
+//!    edit is gone, but F1 stays with its line of work until a reviewer rules on it.
+//! 3. **Undoing the fix opens the finding again.** You keep `tls = 0`, add `proxy.conf`, and F1 is
+//!    ruled fixed. It is open in any change that adds the line without that file.
+//! 4. **A defect in the base holds nothing up.** Once `topic` is merged, a typo fix on `main` has
+//!    the line in its base, and may go in.
 //!
-//! Say that a commit on `topic` sets `tls = 0`, and F1 is raised on that line. A squash or a cherry-pick
-//! still adds the line, so F1 holds it up (1). `tls = off` on `topic` does not, but nobody has ruled on
-//! that yet (2). Once `topic` is merged, a typo fix on `main` has the line in its base, and is free (4).
+//! Findings on secrets have a simpler rule, in `secret`. The findings of a plan or an audit hold up
+//! no change at all.
 //!
-//! Our own findings on secrets have a simpler rule, in `secret`. Those of a plan or of an audit hold up no
-//! change at all.
-//!
-//! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
-//!
-//! What the base's settings let through the gate.
+//! `Finding::match_to` applies the rules. `review`, `status` and `gate` all use it, so they agree,
+//! and a receipt records its outcome. `GateSettings` then decides which of the open findings need
+//! an answer. `docs/details/ledger.md` has the same rules for users.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,18 +32,19 @@ use crate::base::path::RepoPath;
 use crate::change::track::Topic;
 use crate::change::{FileChange, Oid};
 
-/// The positions in `Sides`.
+/// The indexes of the two versions in `Sides`.
 const BASE: usize = 0;
 const NEW: usize = 1;
 
-/// How a finding stands in a change. The user's decision on it plays no part.
+/// How a finding stands in the code of a change. A rejected finding can still be `Open` here.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
     Open,
     Fixed,
-    /// The base has the fault, and the change leaves its lines alone.
+    /// The base has the defect, and the change leaves the finding's lines alone.
     InBase,
-    /// The base has the fault, and the change rewrites its lines.
+    /// The base has the defect, and the change rewrites the finding's lines, so it may have fixed
+    /// it.
     RewrittenInBase,
 }
 
@@ -53,12 +55,14 @@ pub struct FindingMatch {
     pub path: Option<RepoPath>,
 }
 
+/// The base's settings for what the gate lets through.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateSettings {
     pub allow_waive: bool,
     pub fail_on: FailOn,
 }
 
+/// The `fail_on` setting: which open findings need an answer. See `GateSettings::needs_answer`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailOn {
@@ -69,12 +73,14 @@ pub enum FailOn {
 }
 
 impl Finding {
-    /// `None` if the finding has nothing to do with what is reviewed or gated, which has this topic.
+    /// How the finding stands in the change, or `None` if it has nothing to do with it. `topic`
+    /// says whether `loaded` is an ordinary change, a plan or an audit.
     pub fn match_to(&self, loaded: &LoadedChange, topic: &Topic) -> Option<FindingMatch> {
         match (&self.topic, topic) {
             (Topic::Change, Topic::Change) => self.match_in_change(loaded),
-            // A change may fix what an audit has found. But if it brings that very fault in, its own
-            // reviewer has to raise it anew, and must not be told that it is on record.
+            // A change may fix what an audit has found. But if the change itself brings that defect
+            // in, the audit's finding would not hold it up. So its reviewer has to raise the defect
+            // again, and must not be told that it is already known.
             (Topic::Audit, Topic::Change) => self
                 .match_in_change(loaded)
                 .filter(|finding_match| finding_match.presence != Presence::Open),
@@ -83,8 +89,8 @@ impl Finding {
         }
     }
 
-    /// A plan and the files of an audit are reviewed as a change that adds them. A finding stays with its
-    /// file until a reviewer rules it fixed, on whatever branch.
+    /// Matches a finding of a plan or an audit, whose files are reviewed as a change that adds
+    /// them. The finding stays with its file, on every branch, until a reviewer rules it fixed.
     fn match_in_files(&self, loaded: &LoadedChange) -> Option<FindingMatch> {
         if !self.paths().any(|path| loaded.is_changed(path)) {
             return None;
@@ -93,11 +99,14 @@ impl Finding {
         self.match_in_change(loaded).or(Some(FindingMatch { presence, path: None }))
     }
 
+    /// Applies the four rules.
     fn match_in_change(&self, loaded: &LoadedChange) -> Option<FindingMatch> {
         if self.is_on_secret() {
             return self.match_secret(loaded);
         }
         let in_base = self.occurrences.iter().rfind(|occurrence| occurrence.is_in(loaded, BASE));
+        // Rules 1 and 3: if the change makes the edit of an occurrence, only a fix closes the
+        // finding. An inherited occurrence does not count while the base has the defect.
         let mut own = self
             .occurrences
             .iter()
@@ -112,6 +121,8 @@ impl Finding {
             return Some(FindingMatch { presence, path: path.cloned() });
         }
 
+        // The change does not make the edit. The finding may still belong to its line of work (rule
+        // 2), or be in its base (rule 4).
         let is_in_this_work = self.stays_with_line_of_work(loaded);
         let path = in_base.or(self.occurrences.last())?.path_in(loaded);
         let has_fix = |side| self.fixes.iter().any(|fix| fix.is_in(loaded, side, path));
@@ -121,7 +132,7 @@ impl Finding {
             None if is_ruled_on || is_in_this_work => Presence::Fixed,
             None => return None,
             Some(_) if has_fix(NEW) => Presence::Fixed,
-            // The base is sound, so it is this change that brings the fault back.
+            // The base has the fix and this change takes it out, which brings the defect back.
             Some(occurrence) if has_fix(BASE) && occurrence.is_in(loaded, NEW) => Presence::Open,
             Some(_) if has_fix(BASE) => Presence::Fixed,
             Some(occurrence) if occurrence.is_rewritten(loaded) => Presence::RewrittenInBase,
@@ -130,8 +141,12 @@ impl Finding {
         Some(FindingMatch { presence, path: path.cloned() })
     }
 
-    /// Rule 2. No ruling may ever come for a finding that is settled or needs no answer, so such a one
-    /// stays only with a change that has the same base, or the reviewed commit.
+    /// Rule 2: whether the finding stays with this change because the change continues a line of
+    /// work in which it is open. That ends once the base has the finding's edits.
+    ///
+    /// A finding that is rejected, deferred or needs no answer may never get a ruling. So it stays
+    /// only with a change that has the same base or contains the reviewed commit. The same goes for
+    /// a finding on an uncommitted edit that was discarded, when commits are checked.
     fn stays_with_line_of_work(&self, loaded: &LoadedChange) -> bool {
         let context = &loaded.git_context;
         let is_in_this_work = |work: &LineOfWork| {
@@ -147,13 +162,16 @@ impl Finding {
             && !self.occurrences.iter().any(|occurrence| occurrence.is_merged_into_base(loaded))
     }
 
+    /// Whether the finding needs a ruling in order to close: the user has not settled it, and it
+    /// needs an answer under the default settings.
     pub(super) fn awaits_ruling(&self) -> bool {
         self.settlement.is_none()
             && GateSettings::default().needs_answer(&self.details, self.is_late)
     }
 
-    /// The lines by which it would be traced to another file, each with that file's blob. They must be
-    /// looked up in the base first; see `LoadedChange::common_lines`.
+    /// The lines that would match the finding to another file of the change, each with that file's
+    /// blob. The caller must search the base for them before it calls `match_to`, and put those
+    /// that it finds in `LoadedChange::common_lines`.
     pub fn lines_in_other_files<'a>(
         &'a self,
         loaded: &'a LoadedChange,
@@ -168,7 +186,7 @@ impl Finding {
         })
     }
 
-    /// Brings the finding into the change that it was traced in.
+    /// Sets the finding's status and file to those that it has in the matched change.
     pub fn follow(&mut self, finding_match: &FindingMatch) {
         self.is_fixed = finding_match.presence == Presence::Fixed;
         self.is_in_base =
@@ -180,7 +198,8 @@ impl Finding {
 }
 
 impl LoadedChange {
-    /// The edit's file. If the change has none of that name, the base may have renamed it.
+    /// Both versions of the edit's file. If neither side has a file of that name, the base may have
+    /// renamed it, so a changed file that has the code around the edit is taken in its place.
     fn file_of<'a>(&'a self, edit: &'a Edit) -> Sides<'a> {
         let own = self.file(&edit.path);
         if own.iter().any(|file| file.version.is_some()) {
@@ -189,12 +208,13 @@ impl LoadedChange {
         self.changed_files().find(|sides| edit.has_surroundings_in(sides[BASE])).unwrap_or(own)
     }
 
-    /// The file whose diff makes the edit, by its new path.
+    /// The new path of the file whose diff makes the edit. The edit's own file is tried first.
     fn file_that_makes<'a>(&'a self, edit: &'a Edit) -> Option<&'a RepoPath> {
         let own = Some(self.file_of(edit)).filter(|sides| edit.is_made_by(*sides));
         own.or_else(|| self.other_files_that_make(edit).next()).map(|sides| sides[NEW].path)
     }
 
+    /// The changed files to which the edit's lines may have been moved or copied.
     fn other_files_that_make<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = Sides<'a>> {
         let is_common = |line: Line| {
             self.common_lines.contains(&line) || self.changed_files().any(|[old, _]| old.has(line))
@@ -204,8 +224,8 @@ impl LoadedChange {
 }
 
 impl FindingOccurrence {
-    /// Whether something is true of one of its edits. For a finding about the whole change, it must be
-    /// true of most of them.
+    /// Whether `is_true` holds for one of the occurrence's edits. For a finding about the whole
+    /// change, it must hold for more than half of them, measured by size.
     fn has_edits_that(&self, is_true: impl Fn(&Edit) -> bool) -> bool {
         if !self.is_about_whole_change {
             return self.edits.iter().any(is_true);
@@ -215,29 +235,32 @@ impl FindingOccurrence {
         2 * size > self.edits.iter().map(|edit| edit.size).sum()
     }
 
-    /// `Some` if the change makes its edit. That holds the file which now has the finding's own lines,
-    /// if they are among those made.
+    /// Returns `Some` if the change makes the occurrence's edit (rule 1). The inner value is the
+    /// file in which the change makes an edit from the finding's own file. It is `None` if the
+    /// change makes only edits from other files.
     fn made_in<'a>(&'a self, loaded: &'a LoadedChange) -> Option<Option<&'a RepoPath>> {
         self.has_edits_that(|edit| loaded.file_that_makes(edit).is_some())
             .then(|| self.own_edits().find_map(|edit| loaded.file_that_makes(edit)))
     }
 
-    /// Its edits in the file that the finding names.
+    /// The occurrence's edits in the file that the finding names.
     fn own_edits(&self) -> impl Iterator<Item = &Edit> {
         self.edits.iter().filter(|edit| self.own.as_ref().is_some_and(|own| own.path == edit.path))
     }
 
-    /// Its own file, under the name that the change gives it.
+    /// The path that the finding's own file has after the change.
     fn path_in<'a>(&'a self, loaded: &'a LoadedChange) -> Option<&'a RepoPath> {
         let by_name = loaded.file(&self.own.as_ref()?.path);
         Some(self.own_edits().next().map_or(by_name, |edit| loaded.file_of(edit))[NEW].path)
     }
 
+    /// Whether one side of the change, `BASE` or `NEW`, has the occurrence's edit.
     fn is_in(&self, loaded: &LoadedChange, side: usize) -> bool {
         self.has_edits_that(|edit| edit.is_in(loaded.file_of(edit)[side]))
     }
 
-    /// Whether the base has all of its edits, or of a whole change most.
+    /// Whether the base has all of the occurrence's edits, where `is_in` needs only one. For a
+    /// finding about the whole change, most of them are enough.
     pub(super) fn is_merged_into_base(&self, loaded: &LoadedChange) -> bool {
         let is_merged_into_base =
             |edit: &Edit| edit.is_replaced() || edit.is_in(loaded.file_of(edit)[BASE]);
@@ -245,8 +268,9 @@ impl FindingOccurrence {
             && (self.is_about_whole_change || self.edits.iter().all(is_merged_into_base))
     }
 
-    /// Whether the change has nothing of the edit, not even rewritten, as after `git reset --hard`. Its
-    /// files are as they were before it, and neither they nor its lines can have moved.
+    /// Whether the change has nothing of the occurrence's edits, not even a rewritten form, as
+    /// after `git reset --hard`. Their files must be as they were before the edits, and neither
+    /// those files nor the edited lines may have moved elsewhere.
     fn is_discarded_in(&self, loaded: &LoadedChange) -> bool {
         let adds_a_file = loaded.changes.values().any(|change| change.old.is_none());
         let is_as_before = |file: &FileChange| {
@@ -261,6 +285,9 @@ impl FindingOccurrence {
         self.files.iter().all(is_as_before) && !self.edits.iter().any(has_moved)
     }
 
+    /// Whether the change rewrites the lines of an occurrence that the base has. For a finding
+    /// about the whole change, it must remove a `quoted` line, or no longer leave most of the
+    /// edits.
     fn is_rewritten(&self, loaded: &LoadedChange) -> bool {
         if !self.is_about_whole_change {
             return self.edits.iter().any(|edit| edit.is_rewritten(loaded.file_of(edit)));
@@ -274,8 +301,8 @@ impl FindingOccurrence {
 }
 
 impl Fix {
-    /// Whether the base or the content has every edit of the fix. Those in the finding's own file are looked
-    /// for where the finding is now, which is `path`.
+    /// Whether one side of the change, `BASE` or `NEW`, has every edit of the fix. Edits in the
+    /// finding's own file are looked for at `path`, which is where the finding is in this change.
     fn is_in(&self, loaded: &LoadedChange, side: usize, path: Option<&RepoPath>) -> bool {
         let own = self.content.own.as_ref().map(|own| &own.path);
         let is_there = |edit: &Edit| {
@@ -300,8 +327,9 @@ impl GateSettings {
             && self.needs_answer(&finding.details, finding.is_late)
     }
 
-    /// A blocking finding always needs an answer. A low one that a later round raised never does,
-    /// since each fix would otherwise bring a new nit, and the loop would not end.
+    /// Whether an open finding has to be fixed or answered. A blocking one always does. A low one
+    /// that a later round raised never does, since each fix would otherwise bring a new minor
+    /// finding, and the loop would not end.
     pub fn needs_answer(self, details: &FindingDetails, is_late: bool) -> bool {
         match (self.fail_on, details.counted_impact()) {
             _ if details.is_blocking() => true,
@@ -316,10 +344,11 @@ impl GateSettings {
         self.is_held_up_by(finding) || finding.marked_fixed
     }
 
-    /// Whether a review of `content` asks for a ruling on the finding.
+    /// Whether a review of `change` asks for a ruling on the finding.
     ///
-    /// One that holds nothing up must not add to every prompt. It is asked about when its file is edited
-    /// in its own change, and in a later change only when its very lines are.
+    /// A finding that holds nothing up must not lengthen every prompt. Unless the user has marked
+    /// it as fixed, it is asked about only when one of its files is edited in the change that
+    /// raised it, or when a later change edits its very lines.
     pub fn wants_ruling_on(self, finding: &Finding, change: &ReviewedChange) -> bool {
         let may_have_been_meant = finding.is_in_base
             || finding.is_edited_at_its_places(change)

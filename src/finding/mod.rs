@@ -1,4 +1,43 @@
-//! One finding over its life: raised, answered, ruled on.
+//! Findings: the problems that reviewers report, and the rules for which changes they hold up.
+//!
+//! **The problem.** A finding has to follow the code that it is about through amends, rebases,
+//! moves and other branches. Tied to a commit or a line number, it would be lost with the first
+//! amend or cosmetic edit. Tied to a file or a branch, it would hold up unrelated work.
+//!
+//! **The remedy.** A finding is tied to an *edit*: the lines that the reviewed diff adds or removes
+//! at the finding's place. Each report of it stores that edit in an *occurrence*, and the ruling
+//! `fixed` stores the user's later edits as a *fix*. So "fixed" is no stored status: each command
+//! works out whether the change at hand has the edit without the fix. If the edit is rewritten, the
+//! finding stays with its *line of work* (its branch, commit or worktree) until a ruling.
+//!
+//! **A worked case.**
+//!
+//! 1. A commit on `topic` adds `tls = 0` to `app.ini`, and the reviewer raises F1 on that line.
+//! 2. You rebase, or cherry-pick the commit to `release`, or reformat the line as `tls=0`. The diff
+//!    still makes the edit, so F1 holds it up. A branch that edits another line is not held up.
+//! 3. You amend the commit on `topic` to say `tls = off`. The edit is gone, but nobody has checked
+//!    the new line, so F1 stays open on that line of work.
+//! 4. You write `tls = 1`, and the reviewer rules F1 fixed. It is still open for the change on
+//!    `release`, which lacks the fix, and it opens again on `topic` if you undo the fix.
+//! 5. `release` is merged with F1 open. Later changes have the defect in their base, so F1 holds
+//!    none of them up.
+//!
+//! **The files.** This one has the stored `Finding`, and what the user's answers do to it.
+//!
+//! - `verdict` parses a reviewer's reply, and `launcher_verdict` the launcher's simpler form.
+//! - `details` has what the reviewer said of a finding, including its `place` and `reproduction`.
+//! - `repeat` decides whether a reported finding is a known one. `occurrence` records a report, and
+//!   `fix` records the ruling `fixed`.
+//! - `lines` turns a file into hashes of its lines. `file_edits` cuts edits out of a file's diff,
+//!   and `edit` recognises them in other versions of the file.
+//! - `matching` has the four rules for how a finding stands in a `loaded_change`; read it first. It
+//!   uses `line_of_work`, and `secret` has the simpler rule for findings on secrets.
+//! - `keys` lets the ledger find a change's findings without reading all of them.
+//!
+//! **Stored names.** These types are a stored format, so read "Stored formats" in
+//! `docs/reference.md` before you change them. Some keys, and the fields named after them, use
+//! older words: `sightings` are occurrences, a fix's `work` is its line of work and its `content`
+//! is an occurrence, `where` is a place, and `answer` is only the owner's reply to a question.
 
 pub mod details;
 mod edit;
@@ -33,109 +72,126 @@ use crate::base::secrets::Fingerprint;
 use crate::change::track::Topic;
 use crate::change::{FileChange, FileState, Oid};
 
-/// A finding of the repository. The fields that are not stored say how it stands in one content.
+/// One finding, shared by all branches of the clone. The last four fields are not stored: they say
+/// how the finding stands in the change at hand.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    /// Unique in the repository.
+    /// The number under which the ledger stores the finding. It is unique in the clone.
     pub number: FindingId,
-    /// Its id in a ledger of format 1, where each branch counted from F1.
+    /// The finding's id in a ledger of format 1, where each branch counted from F1.
     pub former_id: Option<FindingId>,
     #[serde(flatten)]
     pub details: FindingDetails,
-    /// The blob to which the statement's line belongs.
+    /// The blob to which the line numbers in `details` refer.
     pub stated_in: Option<Oid>,
+    /// The section whose call raised the finding.
     pub section: String,
-    /// The branch on which it was raised.
+    /// The branch on which the finding was raised.
     pub branch: String,
+    /// Whether the finding is about a change, a plan or an audit.
     #[serde(default, skip_serializing_if = "Topic::is_change")]
     pub topic: Topic,
-    /// The model that raised it, if that is known.
+    /// The model that raised the finding, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     pub settlement: Option<Settlement>,
     /// The owner's reply to a question.
     pub answer: Option<String>,
-    /// The user says that it was fixed in another file; a review has yet to agree.
+    /// The user has said with `resolve --fixed` that the fix is in another file, and no reviewer
+    /// has ruled on that yet.
     pub marked_fixed: bool,
-    /// The words in which a reviewer raised it again after it had been settled.
+    /// The claim with which a reviewer raised the finding again after it was rejected or deferred.
     pub repeated_as: Option<String>,
-    /// From format 1: the words in which it came back as blocking after it had been deferred.
+    /// The words in which a deferred finding was raised again as blocking. Only a finding from a
+    /// ledger of format 1 has this.
     pub escalation: Option<String>,
+    /// The changes in which the finding was reported or ruled to hold, the oldest first.
     #[serde(rename = "sightings")]
     pub occurrences: Vec<FindingOccurrence>,
+    /// One fix for each ruling `fixed`. There can be several, since each branch may have its own.
     pub fixes: Vec<Fix>,
-    /// The work in which it has been open, and has not been ruled fixed since.
+    /// The lines of work in which the finding has been open. The ruling `fixed` cuts an entry down
+    /// to its reviewed commit, which other branches may have without the fix.
     pub open_in: Vec<LineOfWork>,
-    /// The branches on which `--fresh` has discarded it.
+    /// The branches on which `--fresh` has discarded the finding.
     pub forgotten_on: Vec<String>,
-    /// The discarded finding that it repeats. Branches that have that one do not need this too.
+    /// The finding that this one repeats, if `--fresh` had discarded that. A branch that still has
+    /// the original does not need this one too, unless this one is more severe.
     pub replaces: Option<FindingId>,
     pub updated: Timestamp,
-    /// A member of a panel raised it.
+    /// A member of a panel raised the finding.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_panel: bool,
-    /// The reviewer that last checked its fix, if that is not the one that raised it.
+    /// The reviewer that last ruled the finding fixed, if that is not the one that raised it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checked_by: Option<ReviewerId>,
-    /// A later round raised it, so it needs no answer if its impact is low.
+    /// Only later rounds have raised the finding, so it needs no answer if its impact is low.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_late: bool,
-    /// The numbers of the settled findings that were at its place when it was raised.
+    /// The numbers of rejected or deferred findings that were at this place when it was raised.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub beside_settled: Vec<FindingId>,
-    /// The oldest entry first. Earlier releases stored none.
+    /// What has happened to the finding, the oldest entry first. Earlier releases stored none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<HistoryEntry>,
-    /// The secrets that it is about, if it is our own finding and no reviewer's; see `secret`.
+    /// The secrets that the finding is about. It is empty for a reviewer's finding; see `secret`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub secrets: BTreeSet<Fingerprint>,
 
-    /// What the user knows it by; see `assign_ids`.
+    /// The id that the user sees, which is usually `number`; see `assign_ids`.
     #[serde(skip)]
     pub id: FindingId,
+    /// The finding counts as fixed in the change at hand. It may be open in another.
     #[serde(skip)]
     pub is_fixed: bool,
     #[serde(skip)]
     pub round_effect: Option<RoundEffect>,
-    /// The change's base already has the fault, so it holds nothing up.
+    /// The change's base already has the defect, so the finding holds nothing up.
     #[serde(skip)]
     pub is_in_base: bool,
 }
 
+/// One change in which a finding was seen, with the edits by which to recognise it in others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingOccurrence {
-    /// `None` if ledger format 1 did not keep it.
+    /// The base of that change. It is `None` if ledger format 1 did not keep it.
     pub base: Option<Oid>,
+    /// The tree that was reviewed.
     pub tree: Oid,
-    /// The file that the finding names.
+    /// The file that the finding names, in the version that `tree` has.
     pub own: Option<FileState>,
-    /// What the change does at the finding's places, or else in all.
+    /// The edits at the finding's places, or those of the whole change if `is_about_whole_change`.
     pub edits: Vec<Edit>,
     /// The changes of the files that have those edits.
     pub files: Vec<FileChange>,
-    /// None of its places has an edit, as when the change breaks a caller that it does not touch.
+    /// None of the finding's places has an edit, as when the change breaks a caller that it does
+    /// not touch.
     pub is_about_whole_change: bool,
-    /// The lines at its place, if it is about the whole change.
+    /// The lines at the finding's place, if it is about the whole change. No edit has these lines,
+    /// so they are kept here to notice a change that rewrites them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub quoted: Vec<Line>,
-    /// The base had the fault already, and this change has only rewritten its lines.
+    /// The base had the defect already, so the edits of this occurrence did not cause it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_inherited: bool,
 }
 
+/// What the user had edited when a reviewer ruled a finding fixed. The module `fix` records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fix {
-    /// The fix is there only where all of these are.
+    /// A version of the code has the fix only if it has all of these edits.
     pub edits: Vec<Edit>,
-    /// The work in which a reviewer ruled the finding fixed.
+    /// The line of work in which the ruling was given.
     pub work: LineOfWork,
-    /// The finding's place in the content that was ruled on. It becomes a sighting if the user disagrees.
+    /// The finding's place in the change that was ruled on. It is added to the finding's
+    /// occurrences if the user disagrees and runs `resolve --reopen`.
     pub content: FindingOccurrence,
 }
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
+/// A finding's number, which is written as `F1`.
 #[serde(transparent)]
 pub struct FindingId(pub u32);
 
@@ -174,22 +230,23 @@ impl Status {
     }
 }
 
-/// What the user says about a finding.
+/// What the user says about a finding with `resolve`.
 #[derive(Clone, Debug)]
 pub enum UserAnswer {
     Fixed,
     Settle(Settlement),
+    /// The owner's reply to a question.
     Answer(String),
     Reopen,
 }
 
-/// The user's last word on a finding.
+/// An answer that settles a finding without a fix. It applies on every branch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Settlement {
     Rejected(String),
     Deferred(String),
-    /// With the task that will fix it.
+    /// The text names the task that will fix the finding.
     FollowUp(String),
 }
 
@@ -202,7 +259,6 @@ pub enum RoundEffect {
     Closed,
 }
 
-/// One entry of a finding's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
     pub time: Timestamp,
@@ -238,7 +294,7 @@ impl From<&UserAnswer> for FindingEvent {
 }
 
 impl Finding {
-    /// An open finding that nobody has seen in any content yet.
+    /// An open finding with no occurrence yet. It matches no change until one is noted.
     pub fn new(
         number: FindingId,
         details: FindingDetails,
@@ -279,14 +335,14 @@ impl Finding {
         }
     }
 
-    /// The finding as it is shown apart from any change: under its number, and fixed once any content has
-    /// fixed it.
+    /// Prepares the finding to be shown apart from any change. Its id is its number, and it counts
+    /// as fixed if it has a fix anywhere and is not rejected or deferred.
     pub fn out_of_context(self) -> Self {
         let is_fixed = self.settlement.is_none() && !self.fixes.is_empty();
         Self { id: self.number, is_fixed, ..self }
     }
 
-    /// Whether some branch has had it since its last ruling `fixed` there.
+    /// Whether some branch has had the finding open, with no ruling `fixed` on that branch since.
     pub fn is_open_on_a_branch(&self) -> bool {
         self.open_in.iter().any(|work| work.branch.is_some())
     }
@@ -308,11 +364,13 @@ impl Finding {
         self.status() == Status::Open
     }
 
+    /// Whether the finding is rejected, deferred or has a follow-up. Unlike the glossary's
+    /// "settled", this leaves out a fixed finding.
     pub fn is_settled(&self) -> bool {
         matches!(self.status(), Status::Rejected | Status::Deferred)
     }
 
-    /// Why it was rejected or deferred.
+    /// Why the finding was rejected or deferred.
     pub fn reason(&self) -> Option<String> {
         if self.is_fixed {
             return None;
@@ -330,7 +388,7 @@ impl Finding {
         }
     }
 
-    /// Why it still holds, if that was the latest ruling and it is open.
+    /// The reviewer's reason, if the finding is open and its latest ruling is `holds`.
     pub fn holds_because(&self) -> Option<&str> {
         for entry in self.history.iter().rev() {
             match &entry.event {
@@ -342,7 +400,7 @@ impl Finding {
         None
     }
 
-    /// Adds to its history.
+    /// Adds an event to the finding's history.
     pub fn log(&mut self, event: FindingEvent, now: Timestamp) {
         self.history.push(HistoryEntry { time: now, event });
         self.updated = now;
@@ -357,8 +415,10 @@ impl Finding {
         self.is_open() && self.details.is_question() && self.answer.is_none()
     }
 
-    /// Whether `--fresh` discards it. A fixed one stays, so that undoing its fix still opens it. So does
-    /// a rejected secret: a fresh look would find just the same.
+    /// Whether `--fresh` may discard the finding. A blocking one stays unless the user has rejected
+    /// or deferred it. One on a secret always stays, since a fresh review would find the same
+    /// secret. `BranchLedger::forget` also keeps a fixed one, so that undoing its fix still opens
+    /// it.
     pub fn can_be_forgotten(&self) -> bool {
         !self.is_on_secret() && (self.settlement.is_some() || !self.details.is_blocking())
     }
@@ -367,7 +427,7 @@ impl Finding {
         self.can_be_forgotten() && self.forgotten_on.iter().any(|name| name == branch)
     }
 
-    /// Applies the user's decision. The error says what to do instead.
+    /// Applies the user's answer. If the answer is not allowed, the error says what to do instead.
     pub fn apply_answer(&mut self, answer: &UserAnswer) -> Result<(), String> {
         let id = self.id;
         match answer {
@@ -383,7 +443,8 @@ impl Finding {
             }
             UserAnswer::Reopen => {
                 if self.is_fixed {
-                    // The user has seen it in the content that a reviewer thought fixed.
+                    // The user sees the defect in code that a reviewer ruled fixed, so each such
+                    // ruling becomes an occurrence.
                     for Fix { content, work, .. } in self.fixes.drain(..) {
                         self.occurrences.push(content);
                         self.open_in.push(work);
@@ -430,8 +491,11 @@ impl Finding {
     }
 }
 
-/// Gives each of the findings that are shown together an id of its own: its number, or its former
-/// id. Where two want the same, the one that was raised on `branch` has it.
+/// Gives each of the findings that are shown together a distinct id.
+///
+/// A finding from a ledger of format 1 gets its `former_id`, which is what the user knows it by,
+/// and any other gets its number. If two want the same id, one that was raised on `branch` can take
+/// it from the other.
 pub fn assign_ids(mut findings: Vec<&mut Finding>, branch: &str) {
     findings.iter_mut().for_each(|finding| finding.id = finding.number);
     for position in 0..findings.len() {

@@ -1,4 +1,7 @@
-//! What is noted when a reviewer sees a finding in some content: the edit that it is about.
+//! Records that a finding was seen in a change: the edits that it is about, and the line of work.
+//!
+//! The edits are those at the finding's places. If no place has one, as when the change breaks a
+//! caller that it does not touch, the finding is tied to the edits of the whole change.
 
 use super::file_edits::{FileEdits, spread};
 use super::line_of_work::LineOfWork;
@@ -8,11 +11,13 @@ use super::{Finding, FindingOccurrence};
 use crate::base::path::RepoPath;
 use crate::change::{FileChange, Oid};
 
-/// A whole change is known by the edits of so many files, evenly spread. A finding has as many places.
+/// An occurrence takes edits from at most this many places. For a finding about the whole change,
+/// it takes them from at most this many files, evenly spread.
 const MOST_FILES: usize = 20;
+/// The most lines that `FindingOccurrence::quoted` keeps.
 const MOST_QUOTED: usize = 16;
 
-/// A file, and its first and last line unless all of it is meant.
+/// A file with a first and a last line, or with none if the whole file is meant.
 type FilePlace = (RepoPath, Option<(u32, u32)>);
 
 /// A change in which a reviewer has seen a finding.
@@ -25,7 +30,8 @@ pub struct OccurrenceSource<'a> {
 }
 
 impl OccurrenceSource<'_> {
-    /// `place` is the finding's own, and `also_at` has its further ones.
+    /// Builds the occurrence of a finding whose own place is `place`, with further ones in
+    /// `also_at`.
     pub fn occurrence(&self, place: Option<FilePlace>, also_at: &[String]) -> FindingOccurrence {
         let loaded = self.loaded;
         let further = also_at.iter().map(|label| NamedPlace::from_label(label));
@@ -69,7 +75,7 @@ impl OccurrenceSource<'_> {
 }
 
 impl Finding {
-    /// Every path on which it depends.
+    /// Every path that the finding, its occurrences and its fixes refer to. A path may repeat.
     pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
         let reported = self.occurrences.iter().flat_map(|occurrence| {
             occurrence
@@ -82,7 +88,8 @@ impl Finding {
         self.path().into_iter().chain(reported).chain(fixed)
     }
 
-    /// The finding as it would be seen in `content`, of which these files are `reviewed`.
+    /// The occurrence that the finding would have in `change`. `reviewed` has the files under
+    /// review.
     pub(super) fn occurrence(
         &self,
         change: &ReviewedChange,
@@ -97,7 +104,7 @@ impl Finding {
         }
     }
 
-    /// Notes that a reviewer sees the finding in `content`.
+    /// Records that the finding was reported in `change`, or was ruled to hold there.
     pub fn note_occurrence(&mut self, change: &ReviewedChange, reviewed: &[FileChange]) {
         self.marked_fixed = false;
         let occurrence = self.occurrence(change, reviewed);
@@ -106,11 +113,13 @@ impl Finding {
         self.note_line_of_work(&change.loaded);
     }
 
-    /// Notes that the work on this change has the finding, and so keeps it if its lines are rewritten.
+    /// Records that the finding is open in this change's line of work, so that it stays there if
+    /// its lines are rewritten. A finding that is fixed or in the base gets no new entry.
     pub fn note_line_of_work(&mut self, loaded: &LoadedChange) {
         let context = &loaded.git_context;
         if self.is_in_base {
-            // It was committed, so a staged change of that branch no longer goes on with it.
+            // The finding's edit has been committed, so mark the branch's uncommitted work as
+            // committed too. Otherwise every later staged change of the branch would continue it.
             let uncommitted = self.open_in.iter_mut().filter(|work| work.commit().is_none());
             for work in uncommitted.filter(|work| work.is_on_branch_of(context)) {
                 (work.head, work.worktree) = (context.work.base.clone(), None);
@@ -119,11 +128,13 @@ impl Finding {
         if self.is_fixed || self.is_in_base {
             return;
         }
-        // This work has undone a fix, so the earlier ruling no longer speaks for it.
+        // The finding is open here although this work had a fix, so the fix has been undone. The
+        // earlier ruling must no longer count for this work.
         for fix in self.fixes.iter_mut().filter(|fix| fix.work.continues_in(context)) {
             fix.work = LineOfWork::default();
         }
-        // Uncommitted work has become this one: it was committed, or taken to a new branch.
+        // This entry replaces those of uncommitted work that has become this change, by being
+        // committed or taken to a new branch.
         let has_become_this = |work: &LineOfWork| {
             work.is_in_worktree_of(context)
                 || work.commit().is_none() && work.is_on_branch_of(context)
@@ -132,7 +143,7 @@ impl Finding {
         self.open_in.push(context.work.clone());
     }
 
-    /// Whether a reviewer has seen it in a change from the base that this content has.
+    /// Whether the finding has an occurrence on the same base as `change`.
     pub fn was_seen_on_base_of(&self, change: &ReviewedChange) -> bool {
         self.occurrences.iter().any(|occurrence| occurrence.base.as_ref() == Some(&change.base))
     }

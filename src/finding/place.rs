@@ -1,6 +1,7 @@
-//! A finding's place: the fields with which a reviewer names it, and what the content has there.
+//! A finding's place: how a reviewer names it, whether it exists, and where its lines move to.
 //!
-//! Where a finding's lines have gone since its file was edited.
+//! `NamedPlace` is the path and lines that the reviewer gave, and `Grounding` says whether the
+//! reviewed files have that place. `LineMap` follows line numbers into a later version of a file.
 
 use std::hash::Hash;
 use std::ops::Range;
@@ -13,29 +14,32 @@ use crate::base::path::RepoPath;
 /// A longer path could not be passed to git.
 const LONGEST_PATH: usize = 4096;
 
-/// A place as the reviewer gave it. Nothing is guessed: a path that is not exactly a file's path
-/// from the root is "not found", and its finding counts all the same.
+/// A place as the reviewer gave it. Nothing is guessed: if the path is not exactly a file's path
+/// from the root, the place is `Grounding::NotFound`, and its finding counts all the same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NamedPlace {
-    /// Empty if the finding is about no one file.
+    /// It is empty if the finding is not about any one file.
     pub path: String,
-    /// 0 if it is about the whole file.
+    /// It is 0 if the finding is about the whole file.
     pub start_line: i64,
     pub end_line: i64,
 }
 
+/// Where a reviewer's place was found in the reviewed files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grounding {
+    /// The lines overlap a hunk of the diff, or the place is a changed file as a whole.
     InDiff,
+    /// The place exists, but outside the diff.
     InTree,
     NotFound,
 }
 
-/// A place, checked against the content.
+/// A place that has been checked against the reviewed files.
 pub struct Location {
     pub path: Option<RepoPath>,
-    /// The first and the last.
+    /// The first and the last line.
     pub lines: Option<(u32, u32)>,
     pub grounding: Grounding,
 }
@@ -51,7 +55,8 @@ impl NamedPlace {
         Self { path: path.to_owned(), start_line, end_line }
     }
 
-    /// `None` if the path is empty, leads out of the repository, or could be no file's.
+    /// The place's file. `None` if the path is empty, leads out of the repository, or is too long
+    /// or malformed to name a file.
     pub fn path(&self) -> Option<RepoPath> {
         RepoPath::inside(&RepoPath::from_written(&self.path).to_path_buf())
             .filter(|path| path.bytes().len() <= LONGEST_PATH && !path.bytes().contains(&0))
@@ -63,7 +68,7 @@ impl NamedPlace {
         Some((first, u32::try_from(self.end_line).unwrap_or(first).max(first)))
     }
 
-    /// The place in one piece, as the key `where` has it.
+    /// The place as one string, such as `stats.py:9-12`. The JSON key `where` has this form.
     pub fn label(&self) -> String {
         match self.lines().filter(|_| !self.path.is_empty()) {
             Some((first, last)) if first < last => format!("{}:{first}-{last}", self.path),
@@ -74,8 +79,8 @@ impl NamedPlace {
 }
 
 impl Grounding {
-    /// `hunks` are those of the place's file, if it has changed. `line_count` is its length in the reviewed
-    /// tree, if it is there.
+    /// Checks a place. `hunks` has the line ranges of its file's hunks, if the file has changed.
+    /// `line_count` gives the file's length in the reviewed tree, if the file is there.
     pub fn of(
         lines: Option<(u32, u32)>,
         hunks: Option<&[(u32, u32)]>,
@@ -97,24 +102,26 @@ impl Grounding {
     }
 }
 
-/// Whether two ranges of lines, each its first and its last, have one in common.
+/// Whether two ranges, each given as its first and its last line, have a line in common.
 pub fn overlap(one: (u32, u32), other: (u32, u32)) -> bool {
     one.0 <= other.1 && other.0 <= one.1
 }
 
-/// The edits between two versions of a file: for each, the numbers of the lines that it replaces and of
-/// those that it puts there.
+/// The hunks between two versions of a file. Each has the numbers, from 1, of the old lines that it
+/// replaces and of the new lines that it puts there.
 pub struct LineMap(Vec<(Range<u32>, Range<u32>)>);
 
+/// Where some lines of an earlier version of a file are in a later version.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CurrentLines {
-    /// The first and the last line now. If they were rewritten, the lines that took their place.
+    /// The first and the last line. If the lines were rewritten, these are the ones in their place.
     pub lines: (u32, u32),
+    /// A hunk changes one of the lines, or inserts between them. Merely moving them is no edit.
     pub is_edited: bool,
 }
 
 impl LineMap {
-    /// A line end is no edit, since a checkout may have CRLF where git's blob has LF.
+    /// Compares two texts. Line ends are ignored, since a checkout may have CRLF where git has LF.
     pub fn between(old: &[u8], new: &[u8]) -> Self {
         let [old, new] = [old, new].map(|text| {
             let lines = text.split(|byte| *byte == b'\n');
@@ -130,7 +137,7 @@ impl LineMap {
         Self(edits.map(|edit| (numbered(edit.old_range()), numbered(edit.new_range()))).collect())
     }
 
-    /// For each edit, the positions of the lines that it removes and of those that it adds, from 0.
+    /// For each hunk, the positions of the lines that it removes and of those that it adds, from 0.
     pub fn hunks(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
         let positions = |lines: &Range<u32>| lines.start as usize - 1..lines.end as usize - 1;
         self.0.iter().map(move |(old, new)| (positions(old), positions(new)))
@@ -142,7 +149,7 @@ impl LineMap {
         CurrentLines { lines: (start, end.max(start)), is_edited }
     }
 
-    /// The first and the last of the lines that stand where this one stood.
+    /// The first and the last of the new lines that stand where this old line stood.
     fn place_of(&self, line: u32) -> (u32, u32) {
         let mut moved = i64::from(line);
         for (old, new) in self.0.iter().take_while(|(old, _)| old.start <= line) {
@@ -158,8 +165,8 @@ impl LineMap {
 }
 
 impl CurrentLines {
-    /// Where a finding with these lines is in a file that has changed. If the two versions could not be
-    /// compared, it counts as edited.
+    /// Where a finding with these lines is in a file that has changed. `map` is `None` if the two
+    /// versions could not be compared, and the lines then count as edited.
     pub fn of(lines: Option<(u32, u32)>, map: Option<&LineMap>) -> Self {
         match (lines, map) {
             (Some(lines), Some(map)) => map.follow(lines),

@@ -1,15 +1,19 @@
-//! Whether what a reviewer says is a finding that is already known.
+//! Decides whether a reported finding repeats a known one, and keeps a known one's place up to
+//! date.
 //!
-//! Only the very same claim at the same place is. Other words may be about another fault: with "divides
-//! by zero" rejected on line 2, "a generator has no length" on line 2 still needs its own answer.
+//! Only the very same claim at the same place is a repeat, since other words may be about another
+//! defect. Say you have rejected "divides by zero" on line 2. If a reviewer reports that claim
+//! there again, the rejection stands, even if line 2 has meanwhile moved down to line 5. But "a
+//! generator has no length" on the same line is a new finding, and needs its own answer. So does
+//! "divides by zero" once you have edited the line.
 
 use super::Finding;
 use super::details::FindingDetails;
 use super::loaded_change::ReviewedChange;
 use super::place::{CurrentLines, overlap};
 
-/// For each statement, the position of the finding that it repeats. Only the findings count that
-/// `can_be_repeated`.
+/// For each reported finding, the index in `known` of the finding that it repeats, if any. Only
+/// those known findings count for which `can_be_repeated` holds.
 pub fn repeated_findings(
     all_details: &[FindingDetails],
     known: &[Finding],
@@ -33,15 +37,15 @@ impl Finding {
         if !self.is_settled() {
             return self.is_at(reported, change);
         }
-        // The user has decided on that code, those places and that rank. A deferred nit that comes back
-        // as a blocker needs a new answer.
+        // The user's answer was about that code, those places and that severity. So a deferred
+        // finding that comes back as blocking, or with a further place, needs a new answer.
         !self.is_about_edited_code(change)
             && self.lines_in(change).map(|(first, _)| first) == reported.line
             && reported.severity >= own.severity
             && reported.also_at.iter().all(|place| own.also_at.contains(place))
     }
 
-    /// Whether the statement is about one of its lines, or both are about the same whole file.
+    /// Whether `reported` shares a line with this finding, or both are about the same whole file.
     pub fn is_at(&self, reported: &FindingDetails, change: &ReviewedChange) -> bool {
         let are_lines_shared = match (self.lines_in(change), reported.lines()) {
             (Some(own), Some(other)) => overlap(own, other),
@@ -50,13 +54,14 @@ impl Finding {
         self.details.path == reported.path && are_lines_shared
     }
 
-    /// Its first and its last line in this content.
+    /// The finding's first and last line, as they are numbered in `change`.
     pub fn lines_in(&self, change: &ReviewedChange) -> Option<(u32, u32)> {
         let stated = self.details.lines()?;
         Some(self.moved_lines(change).map_or(stated, |current_lines| current_lines.lines))
     }
 
-    /// `None` if its file is the one of which it was last stated.
+    /// Where the finding's lines have moved to. `None` if its file is still the blob in
+    /// `stated_in`, or if `change` has no entry for the finding.
     fn moved_lines<'c>(&self, change: &'c ReviewedChange) -> Option<&'c CurrentLines> {
         let now = change.loaded.files.get(self.path()?).map(|version| &version.id);
         if now == self.stated_in.as_ref() {
@@ -66,11 +71,12 @@ impl Finding {
         }
     }
 
+    /// Whether the finding's own lines have been edited since the version in `stated_in`.
     pub fn is_about_edited_code(&self, change: &ReviewedChange) -> bool {
         self.moved_lines(change).is_some_and(|current_lines| current_lines.is_edited)
     }
 
-    /// Makes its lines those that it has in this content.
+    /// Updates the finding's line numbers to those that it has in `change`.
     pub fn move_into(&mut self, change: &ReviewedChange) {
         if let Some(lines) = self.lines_in(change).filter(|_| self.moved_lines(change).is_some()) {
             self.details.move_to(lines);
@@ -78,8 +84,11 @@ impl Finding {
         self.note_blob(change);
     }
 
-    /// Takes the reviewer's new evidence and lines, any further places, and the worse of the two ranks.
-    /// A settled finding keeps what the user decided on.
+    /// Merges a repeat into the finding. The finding takes the new evidence and lines, adds any
+    /// further places, and keeps the more harmful of the two ratings.
+    ///
+    /// A rejected or deferred finding only notes the repeat, since the user's answer was about its
+    /// details as they are.
     pub fn restate(&mut self, mut reported: FindingDetails, change: &ReviewedChange) {
         if self.is_settled() {
             self.repeated_as = Some(reported.claim);

@@ -1,4 +1,7 @@
-//! A reviewer's script that shows a defect, and what came of running it.
+//! A reproduction, which is a reviewer's script that shows a defect, and the results of running it.
+//!
+//! This file also adapts the schema of a verdict to the reviewer, since `reproduction` is a field
+//! that not every reviewer can fill in.
 
 use std::fmt;
 
@@ -8,11 +11,11 @@ use serde_json::Value;
 use crate::base::text;
 use crate::change::Oid;
 
-/// A longer script is no short reproduction, and is dropped.
+/// A reproduction should be short, so a script longer than this is dropped.
 const SCRIPT_BYTES: usize = 16_000;
-/// How much of the end of a script's output is stored. A test runner gives its verdict last.
+/// How much of the end of a script's output is stored. A test runner prints its result last.
 const STORED_OUTPUT_BYTES: usize = 4_000;
-/// The shell's codes for a program that cannot be run, and for one that is not there.
+/// The shell's exit codes for a program that cannot be run, and for one that is not there.
 const NOT_STARTED: [i32; 2] = [126, 127];
 
 /// How a command has ended, and what it printed, with secrets masked.
@@ -30,7 +33,7 @@ pub enum Ending {
     PrintedTooMuch,
 }
 
-/// What the ending of a reproduction says of its defect.
+/// What the ending of a reproduction says about the defect. `Fails` means that the defect shows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Fails,
@@ -48,7 +51,7 @@ impl Ending {
     }
 }
 
-/// It completes a sentence about the command: "the script exited with code 1".
+/// The text completes a sentence about the command, as in "the script exited with code 1".
 impl fmt::Display for Ending {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -60,7 +63,7 @@ impl fmt::Display for Ending {
 }
 
 impl Ran {
-    /// The same with only the end of its output.
+    /// Cuts a long output down to its end, and says at its start how much is left out.
     pub fn shortened(self) -> Self {
         let mut start = self.output.len().saturating_sub(STORED_OUTPUT_BYTES);
         if start == 0 {
@@ -77,17 +80,17 @@ impl Ran {
     }
 }
 
-/// Its fields stand among those of its finding, in the ledger and in JSON.
+/// A finding's reproduction. In the ledger and in JSON, its fields stand among the finding's own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reproduction {
-    /// A model's text, which runs only in the sandbox.
+    /// A model wrote this script, so it runs only in the sandbox.
     #[serde(rename = "reproduction")]
     pub script: String,
-    /// Whether we saw it fail. `None` if we have not run it.
+    /// Whether the script failed on its first run. `None` if rubber-duck has not run it.
     pub reproduced: Option<bool>,
-    /// Our own run of it on the content that it was written for.
+    /// rubber-duck's own run of the script, on the code that it was written for.
     pub first_run: Option<Ran>,
-    /// Our latest run of it on later content.
+    /// The latest run of the script on newer code.
     pub replay: Option<Replay>,
 }
 
@@ -98,7 +101,8 @@ pub struct Replay {
 }
 
 impl Reproduction {
-    /// `None` unless the model has written a script that a shell could be given.
+    /// Returns `None` if the script is blank, is too long, or has a NUL, which no shell can be
+    /// given.
     pub fn of(script: &str) -> Option<Self> {
         let is_script =
             !script.trim().is_empty() && script.len() <= SCRIPT_BYTES && !script.contains('\0');
@@ -115,13 +119,14 @@ impl Reproduction {
         self.first_run = Some(ran);
     }
 
-    /// Its replay on this content.
+    /// The result of the latest replay, if that ran on this tree.
     pub fn replay_on(&self, tree: &Oid) -> Option<&Ran> {
         self.replay.as_ref().filter(|replay| replay.tree == *tree).map(|replay| &replay.ran)
     }
 }
 
-/// The schema of an answer, without `reproduction` for a reviewer that could not try one.
+/// The schema of a verdict for one reviewer. A reviewer that cannot run commands could not try a
+/// reproduction, so its schema has no such field.
 pub fn schema_for(schema: &str, can_run: bool) -> serde_json::Result<String> {
     let mut schema: Value = serde_json::from_str(schema)?;
     let lists = schema["properties"].as_object_mut().into_iter().flatten().filter(|_| !can_run);
@@ -133,7 +138,7 @@ pub fn schema_for(schema: &str, can_run: bool) -> serde_json::Result<String> {
     Ok(schema.to_string())
 }
 
-/// The schema with every field of an item required, as OpenAI's strict mode demands.
+/// The schema with every field of each list's items required, as OpenAI's strict mode demands.
 pub fn with_required_fields(schema: &Value) -> Value {
     let mut schema = schema.clone();
     let lists = schema["properties"].as_object_mut().into_iter().flatten();

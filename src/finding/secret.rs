@@ -1,8 +1,9 @@
-//! Our own finding on a secret that a change adds.
+//! The finding that rubber-duck itself raises when a change adds a secret.
 //!
-//! No model raises it or rules on it. It is about the secret and not about a line, so it is open in just
-//! those changes that add this secret, in whichever file. A rejection therefore lasts while the code
-//! around a fixture is edited, and does not cover another secret in the same place.
+//! No model raises it or rules on it. It is tied to the secret's fingerprint and not to an edit, so
+//! it is open in exactly those changes that add this secret, in whichever file. If you reject the
+//! finding on a test key, the rejection therefore lasts while you edit the code around the key, and
+//! it does not cover another key in the same place.
 
 use jiff::Timestamp;
 
@@ -13,7 +14,7 @@ use super::place::Grounding;
 use super::{Finding, FindingEvent, RoundEffect};
 use crate::base::secrets::added::{self, FileSecret};
 
-/// What stands in the place of a reviewer's name.
+/// The name that such a finding has in place of a reviewer's.
 const RAISED_BY: &str = "rubber-duck";
 const MOST_FURTHER_PLACES: usize = 10;
 const EVIDENCE: &str =
@@ -22,7 +23,8 @@ const FIX: &str = "Take it out of the change, and revoke it if it has left this 
     then closes by itself. If it is only a fixture, use `rubber-duck resolve` with --reject.";
 
 impl FindingDetails {
-    /// What we say of these secrets. `None` if there is none.
+    /// The details of a finding on these secrets, which are all in one file. `None` if there are
+    /// none.
     pub fn on_secrets(secrets: &[&FileSecret]) -> Option<Self> {
         let first = secrets.first()?;
         let mut details = Self {
@@ -51,13 +53,13 @@ impl Finding {
         !self.secrets.is_empty()
     }
 
-    /// The places at which the change adds its secrets.
+    /// The places at which the change adds one of this finding's secrets.
     fn added_in<'p>(&self, loaded: &'p LoadedChange) -> impl Iterator<Item = &'p FileSecret> {
         let added = loaded.secrets.added.iter();
         added.filter(|secret| self.secrets.contains(&secret.fingerprint))
     }
 
-    /// `Finding::trace` for such a finding.
+    /// What `Finding::match_to` does for a finding on a secret, in place of the four rules.
     pub(super) fn match_secret(&self, loaded: &LoadedChange) -> Option<FindingMatch> {
         if let Some(secret) = self.added_in(loaded).next() {
             return Some(FindingMatch {
@@ -67,7 +69,8 @@ impl Finding {
         }
         let mut works = self.open_in.iter().chain(self.fixes.iter().map(|fix| &fix.work));
         let presence = if self.secrets.iter().any(|own| loaded.secrets.kept.contains(own)) {
-            // A commit that has skipped the gate has fixed nothing.
+            // The change does not add the secret, but only because the base has it, as after a
+            // commit that skipped the gate. That is no fix.
             Presence::InBase
         } else if self.secrets.iter().any(|own| loaded.secrets.removed.contains(own))
             || works.any(|work| work.continues_in(&loaded.git_context))
@@ -79,7 +82,9 @@ impl Finding {
         Some(FindingMatch { presence, path: None })
     }
 
-    /// Stores how the finding stands in the content under review: where its secret is now, or that it is gone.
+    /// Updates a finding on a secret for the change under review. If the change adds the secret,
+    /// the finding moves to that place, and loses any fix. If the secret is gone, a fix is
+    /// recorded.
     pub fn follow_secret(&mut self, change: &ReviewedChange, now: Timestamp) {
         let mut places = self.added_in(&change.loaded);
         let first = places.next();

@@ -1,4 +1,4 @@
-//! What the reviewer of `review` answers. `schemas/answer.json` describes it.
+//! Parses the verdict that a reviewer gives in `review`. `schemas/answer.json` describes its form.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,7 +12,8 @@ use crate::base::text;
 
 pub const SCHEMA: &str = include_str!("../../schemas/answer.json");
 
-/// An unknown key is a flaw here, since a list such as `blocking` could hold findings.
+/// One call's verdict. An unknown key makes it invalid, since findings in a list such as `blocking`
+/// would otherwise be lost without notice.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReviewVerdict {
@@ -40,7 +41,7 @@ pub struct ReportedFinding {
     pub reproduction: Option<String>,
 }
 
-/// The reviewer's word on whether an earlier finding is fixed.
+/// The reviewer's judgement of whether an earlier finding is fixed.
 #[derive(Clone, Deserialize)]
 pub struct Ruling {
     id: String,
@@ -61,14 +62,14 @@ impl Ruling {
     }
 }
 
-/// The ruling on this finding. Of two that contradict each other, `holds` counts.
+/// The ruling on this finding. If two rulings contradict each other, `holds` wins.
 pub fn ruling_on(rulings: &[Ruling], id: FindingId) -> Option<&Ruling> {
     let own = rulings.iter().filter(|ruling| FindingId::parse(ruling.id.trim()) == Some(id));
     own.min_by_key(|ruling| ruling.is_fixed())
 }
 
 impl ReviewVerdict {
-    /// The error says what is wrong with the answer.
+    /// Parses a reviewer's reply. The error says why it is not a verdict.
     pub fn parse(reply: Value) -> Result<Self, String> {
         if !reply.is_object() {
             return Err("not a verdict: final message is not a JSON object".to_owned());
@@ -83,6 +84,8 @@ impl ReviewVerdict {
 }
 
 impl FindingDetails {
+    /// The details of a reported finding, whose place has been checked as `location`. The reviewer
+    /// does not say whether a finding is blocking: that follows from its impact and its kind.
     pub fn new(reported: &ReportedFinding, location: &Location, reviewer: ReviewerId) -> Self {
         let is_blocking = reported.impact == Impact::High
             || matches!(reported.kind, FindingKind::Library | FindingKind::Question);
