@@ -31,7 +31,7 @@ pub enum Scope {
     /// This reviewer cannot work at present, so the review falls back to the next one.
     Reviewer,
     /// The review starts no further call.
-    Run,
+    Review,
 }
 
 /// What went wrong. The names are stored, and printed in JSON.
@@ -112,7 +112,7 @@ impl FailureKind {
             Self::Missing | Self::Login | Self::Quota | Self::Overloaded | Self::Policy => {
                 Scope::Reviewer
             }
-            _ => Scope::Run,
+            _ => Scope::Review,
         }
     }
 
@@ -260,7 +260,7 @@ mod tests {
             (failure.kind, failure.scope)
         };
         assert_eq!(read("quota"), (FailureKind::Quota, Scope::Reviewer));
-        assert_eq!(read("set_up"), (FailureKind::SetUp, Scope::Run));
+        assert_eq!(read("set_up"), (FailureKind::SetUp, Scope::Review));
         assert_eq!(read("crash"), (FailureKind::Crash, Scope::Call));
         assert_eq!(read("a_later_kind"), (FailureKind::Crash, Scope::Call));
     }

@@ -275,7 +275,7 @@ impl Omission {
 
     /// Whether a stored skip for this reason is still valid for a file with the `current`
     /// attributes. Any attribute that skips the file will do, and not only the original one.
-    pub fn holds_beside(self, current: Attributes) -> bool {
+    pub fn is_still_valid(self, current: Attributes) -> bool {
         current.omission().is_some()
             || self == Self::LfsPointer && current.lfs
             || self == Self::Encrypted && current.git_crypt

@@ -23,7 +23,7 @@ const TEST_DIRECTORIES: &[&str] = &["test", "tests", "spec", "specs", "__tests__
 const LONGEST_NAME: usize = 200;
 
 /// What `split` needs to know about a changed file.
-pub struct Member<'a> {
+pub struct FileToSplit<'a> {
     pub path: &'a RepoPath,
     /// The bytes of diff that it adds to a call. It is 0 if the file needs no review.
     pub weight: usize,
@@ -43,7 +43,7 @@ struct Unit<'a> {
 
 /// Groups the files into sections that weigh at most `limit`. Returns each section's name with the
 /// indices of its files. A file that is over the limit by itself gets a section of its own.
-pub fn split(files: &[Member<'_>], limit: usize) -> BTreeMap<String, Vec<usize>> {
+pub fn split(files: &[FileToSplit<'_>], limit: usize) -> BTreeMap<String, Vec<usize>> {
     let (large, ordinary): (Vec<usize>, Vec<usize>) =
         (0..files.len()).partition(|file| files[*file].weight > limit);
     // A file with no section yet joins that of its unit, so a new test follows its source file.
@@ -118,7 +118,7 @@ fn module_of(path: &RepoPath) -> (&str, bool) {
 
 /// Groups the `chosen` files into units, sorted by directory. A test joins the closest source file
 /// of its module, unless the unit would then weigh more than `limit`.
-fn units<'a>(files: &[Member<'a>], chosen: &[usize], limit: usize) -> Vec<Unit<'a>> {
+fn units<'a>(files: &[FileToSplit<'a>], chosen: &[usize], limit: usize) -> Vec<Unit<'a>> {
     let unit = |number: usize| Unit {
         lead: files[number].path,
         files: vec![number],
@@ -255,7 +255,7 @@ mod tests {
         let mut members = Vec::new();
         for (path, (name, weight)) in paths.iter().zip(files) {
             let section = assigned.iter().find(|(own, _)| own == name).map(|(_, section)| *section);
-            members.push(Member { path, weight: *weight, section });
+            members.push(FileToSplit { path, weight: *weight, section });
         }
         let line = |(name, numbers): (String, Vec<usize>)| {
             let names: Vec<&str> = numbers.iter().map(|number| files[*number].0).collect();

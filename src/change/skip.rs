@@ -122,7 +122,7 @@ impl Exclusions {
 
     /// Whether both the old and the new path are excluded. Otherwise moving code into an excluded
     /// directory would avoid its review.
-    pub fn cover(&self, change: &FileChange) -> bool {
+    pub fn excludes(&self, change: &FileChange) -> bool {
         change.paths().into_iter().all(|path| self.matches(path))
     }
 
@@ -155,7 +155,7 @@ mod tests {
     fn patterns_read_as_in_gitignore_and_never_cover_the_settings() {
         let patterns = ["docs/**", "!docs/conf.py", "*.toml", "/top.csv", "data/"];
         let exclusions = Exclusions::new(&patterns.map(str::to_owned)).unwrap();
-        let covers = |path| exclusions.cover(&FileDiff::sample(path, "").change);
+        let covers = |path| exclusions.excludes(&FileDiff::sample(path, "").change);
         for path in ["docs/a/b.md", "a/Cargo.toml", ".a.toml", "top.csv", "a/data/b"] {
             assert!(covers(path), "{path}");
         }
@@ -163,7 +163,9 @@ mod tests {
             assert!(!covers(path), "{path}");
         }
         let moved = FileDiff::sample("docs/auth.py", "").change;
-        assert!(!exclusions.cover(&FileChange { renamed_from: Some("auth.py".into()), ..moved }));
+        assert!(
+            !exclusions.excludes(&FileChange { renamed_from: Some("auth.py".into()), ..moved })
+        );
         assert!(Exclusions::new(&["a[".to_owned()]).is_err());
     }
 
@@ -182,7 +184,7 @@ mod tests {
                 for (from, to) in [(kept, kept), (kept, &other), (&other, kept)] {
                     let change = FileDiff::sample(to, "").change;
                     let change = FileChange { renamed_from: Some(from.into()), ..change };
-                    prop_assert!(!exclusions.cover(&change), "{} to {}", from, to);
+                    prop_assert!(!exclusions.excludes(&change), "{} to {}", from, to);
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Prints for all commands: results go to stdout, and notes and errors go to stderr.
 //!
-//! Use these functions and not `println!`. [`print`] fails if the result cannot be delivered, and
+//! Use these functions and not `println!`. [`print()`] fails if the result cannot be delivered, and
 //! [`note`] masks secrets and makes the line safe for a terminal and a CI log.
 
 use std::fmt::Display;

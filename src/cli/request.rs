@@ -306,7 +306,7 @@ pub fn requests(
         notes.extend(untracked_note(&repo.untracked()?));
     }
     let usual_max_rounds = settings.max_rounds.map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get);
-    let mut gate_settings = Settings::committed(repo, Some(target.trusted()))?.policy();
+    let mut gate_settings = Settings::committed(repo, Some(target.trusted()))?.gate_settings();
     // A waiver is a pass, so it must not be suggested for a review that gives none, such as an
     // audit.
     gate_settings.allow_waive &= target.track().is_main();
@@ -325,7 +325,7 @@ pub fn requests(
         kept,
         language: settings.language.clone(),
         exclusions: settings.exclusions(),
-        policy: gate_settings,
+        gate_settings,
         section_bytes: settings.section_bytes(),
         window_bytes: settings.window_bytes(),
         max_calls: args.max_calls.or(settings.max_calls),

@@ -57,7 +57,7 @@ fn bypass_of_gate(script: &str, directory: &Path) -> Result<Option<Bypass>> {
         let place = if named.to_string_lossy().contains('$') { directory } else { &named };
         let repo = if place.is_dir() { Repo::found_by_git(place)? } else { None };
         let setup = repo.map(|repo| survey(&repo, bypass.event)).transpose()?;
-        if setup.and_then(|setup| setup.best_wire()).is_some_and(|entry| entry.fault.is_none()) {
+        if setup.and_then(|setup| setup.best_entry()).is_some_and(|entry| entry.fault.is_none()) {
             return Ok(Some(bypass));
         }
     }

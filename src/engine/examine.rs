@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::excerpt::{self, Excerpt};
 use super::proof::{Evidence, Examined, Proven, Unproven, Unusable};
-use super::reviewer_files::{Grounder, ReviewerFiles};
+use super::reviewer_files::{PlaceFinder, ReviewerFiles};
 use super::roster::{Choice, Notice, Roster};
 use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::base::path::RepoPath;
@@ -59,7 +59,7 @@ pub trait Task {
 
     /// Parses the reply, or says what is wrong with it. `places` looks up the file and lines that a
     /// finding names.
-    fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<Self::Answer, String>;
+    fn parse(&self, answer: Value, places: &PlaceFinder<'_>) -> Result<Self::Answer, String>;
 
     /// Reports progress to the user.
     fn show(&self, step: Step<'_>);
@@ -93,7 +93,7 @@ pub struct Engine<'a> {
     /// audit, whose base is a commit that rubber-duck has made up.
     real_base: &'a Oid,
     files: &'a [ShownFile],
-    grounder: Grounder<'a>,
+    place_finder: PlaceFinder<'a>,
     /// The old and new path of each rename in the whole change, of which `files` may be only a
     /// part.
     renames: OnceLock<Result<Vec<(RepoPath, RepoPath)>>>,
@@ -108,7 +108,8 @@ impl<'a> Engine<'a> {
         [base, real_base]: [&'a Oid; 2],
         files: &'a [ShownFile],
     ) -> Self {
-        let grounder = Grounder::new(repo, reviewer_files.tree(), files, reviewer_files.root());
+        let place_finder =
+            PlaceFinder::new(repo, reviewer_files.tree(), files, reviewer_files.root());
         Self {
             repo,
             reviewer_files,
@@ -116,7 +117,7 @@ impl<'a> Engine<'a> {
             base,
             real_base,
             files,
-            grounder,
+            place_finder,
             renames: OnceLock::new(),
         }
     }
@@ -210,7 +211,7 @@ impl<'a> Engine<'a> {
             let access = if constraints.has_shell { Access::Shell } else { Access::Files };
             return Ok((self.reviewer_files.checkout(self.repo)?, access));
         }
-        if let Some(policy) = &constraints.bars_our_tools {
+        if let Some(policy) = &constraints.forbids_our_tools {
             switch_to_own_tools(task, choice, policy);
         }
         Ok(match choice.why_own_tools() {
@@ -291,7 +292,7 @@ impl<'a> Engine<'a> {
         excerpts: &[Excerpt],
         finished: &Finished,
     ) -> Result<Examined<T::Answer>> {
-        let failure = match finished.turn.review(|answer| task.parse(answer, &self.grounder)) {
+        let failure = match finished.turn.review(|answer| task.parse(answer, &self.place_finder)) {
             Ok(_) if !finished.has_transcript => return Err(no_transcript(choice, finished)),
             Ok(answer) if finished.turn.has_events => {
                 let evidence = self.evidence_of_verdict(choice, excerpts, finished);

@@ -34,7 +34,7 @@ impl Health {
         let (constraints, in_review) =
             (reviewer.constraints(project), reviewer.sandbox_with_our_tools()?);
         let barred =
-            constraints.as_ref().ok().and_then(|constraints| constraints.bars_our_tools.clone());
+            constraints.as_ref().ok().and_then(|constraints| constraints.forbids_our_tools.clone());
         let in_review = if barred.is_some() { &sandbox } else { &in_review };
         let confinement = in_review.confinement(options.uses_landlock());
         let check = |constraints: &CliConstraints| {

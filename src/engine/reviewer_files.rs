@@ -4,7 +4,7 @@
 //! uses its usual tools needs files on disk: the user's work tree with `--in-place`, or else one
 //! snapshot that all calls share. Those are checked for changes after every call.
 //!
-//! [`Grounder`] looks up in these files the place that a finding names.
+//! [`PlaceFinder`] looks up in these files the place that a finding names.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -132,7 +132,7 @@ impl ReviewerFiles {
                 };
                 let made = snapshot.get_or_init(create).as_ref();
                 let (snapshot, _) =
-                    made.map_err(|failure| failure.clone().with_scope(Scope::Run))?;
+                    made.map_err(|failure| failure.clone().with_scope(Scope::Review))?;
                 Ok(Workdir::Prepared(snapshot.root().to_owned()))
             }
         }
@@ -170,7 +170,7 @@ impl ReviewerFiles {
 
 /// Checks the place that a finding names against the reviewed files: whether the file and the lines
 /// exist, and whether they are in the diff.
-pub struct Grounder<'a> {
+pub struct PlaceFinder<'a> {
     repo: &'a Repo,
     tree: &'a Oid,
     changed: &'a [ShownFile],
@@ -180,7 +180,7 @@ pub struct Grounder<'a> {
     line_counts: Mutex<HashMap<RepoPath, Option<usize>>>,
 }
 
-impl<'a> Grounder<'a> {
+impl<'a> PlaceFinder<'a> {
     /// `tree` is the new version, as a tree or a commit, and `changed` are the diffs that lead to
     /// it.
     pub(super) fn new(

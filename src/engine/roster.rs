@@ -225,7 +225,7 @@ impl Roster {
             match failure.scope {
                 Scope::Call => return Err(failure),
                 Scope::Reviewer => self.replace(&choice, failure, notify),
-                Scope::Run => {
+                Scope::Review => {
                     self.state().stop.get_or_insert(failure.clone());
                     return Err(failure);
                 }

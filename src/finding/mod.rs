@@ -364,9 +364,8 @@ impl Finding {
         self.status() == Status::Open
     }
 
-    /// Whether the finding is rejected, deferred or has a follow-up. Unlike the glossary's
-    /// "settled", this leaves out a fixed finding.
-    pub fn is_settled(&self) -> bool {
+    /// A finding with a follow-up counts as deferred.
+    pub fn is_rejected_or_deferred(&self) -> bool {
         matches!(self.status(), Status::Rejected | Status::Deferred)
     }
 

@@ -34,7 +34,7 @@ impl Finding {
         if self.is_fixed || own.claim != reported.claim || own.path != reported.path {
             return false;
         }
-        if !self.is_settled() {
+        if !self.is_rejected_or_deferred() {
             return self.is_at(reported, change);
         }
         // The user's answer was about that code, those places and that severity. So a deferred
@@ -90,7 +90,7 @@ impl Finding {
     /// A rejected or deferred finding only notes the repeat, since the user's answer was about its
     /// details as they are.
     pub fn restate(&mut self, mut reported: FindingDetails, change: &ReviewedChange) {
-        if self.is_settled() {
+        if self.is_rejected_or_deferred() {
             self.repeated_as = Some(reported.claim);
             return;
         }

@@ -155,7 +155,7 @@ fn add_findings(
     if open.is_empty() {
         return Ok(false);
     }
-    let gate_settings = checked.settings()?.policy();
+    let gate_settings = checked.settings()?.gate_settings();
     open.retain(|finding| gate_settings.is_held_up_by(finding));
     result.pass &= open.is_empty();
     // The staged change is being checked, so the user may have forgotten to stage a fix.

@@ -42,7 +42,7 @@ pub fn cover(
     // No member has to read an excluded file.
     if !cover.gap.awaited.is_empty() {
         let exclusions = checked.settings()?.exclusions();
-        let excluded = checked.changes.iter().filter(|change| exclusions.cover(change));
+        let excluded = checked.changes.iter().filter(|change| exclusions.excludes(change));
         let excluded = HashSet::<_>::from_iter(excluded.map(|change| &change.path));
         cover.gap.retain(|_, file| !excluded.contains(file));
     }
@@ -96,7 +96,7 @@ pub fn add_to_result(
     let PanelCover { gap, denied, partly_passed, .. } = cover;
     result.notes.extend(wording::left_to_others(&denied));
     if !gap.awaited.is_empty() {
-        result.notes.extend(wording::awaited(&gap.awaited, checked.settings()?.policy()));
+        result.notes.extend(wording::awaited(&gap.awaited, checked.settings()?.gate_settings()));
     }
     // The suggested command has to name the members. A plain `review` may reuse an earlier round's
     // `--reviewer`, or read other settings than the gate does. It would then find its own passes,
@@ -110,7 +110,11 @@ pub fn add_to_result(
 
 /// The members that the gate still waits for, although the latest review has converged. That
 /// happens after `review --reviewer codex`, if the settings name codex and claude.
-pub fn gap_after_run(repo: &Repo, store: &LedgerStore, ledger: &BranchLedger) -> Result<PanelGap> {
+pub fn gap_after_review(
+    repo: &Repo,
+    store: &LedgerStore,
+    ledger: &BranchLedger,
+) -> Result<PanelGap> {
     let has_passed = ledger.state().on(&store.track) == State::Converged;
     let Some(run) = ledger.run.as_ref().filter(|_| has_passed) else {
         return Ok(PanelGap::default());

@@ -17,7 +17,7 @@ use crate::finding::details::Severity;
 use crate::git::Repo;
 use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::covering::chains::Chains;
-use crate::ledger::covering::{drop_lapsed, linked};
+use crate::ledger::covering::{drop_invalid, linked};
 use crate::receipt::fetched::{self, Fetched, FetchedReceipts};
 use crate::receipt::keys::Signers;
 use crate::receipt::{IgnoredReceipt, ReceiptFinding, SignedReceipt, relevance};
@@ -72,7 +72,7 @@ pub fn judge(
     // receipts that it used.
     let numbered = (0..).zip(&fetched_receipts.signed);
     let mut passes = Vec::from_iter(numbered.flat_map(|(at, signed)| signed.receipt.records(at)));
-    drop_lapsed(checked, &mut passes)?;
+    drop_invalid(checked, &mut passes)?;
     let chains_of = |reviewer: Option<&ReviewerId>| {
         let listed = passes.iter().filter(|pass| pass.counts_for(reviewer));
         linked(checked, &checked.changes, &Vec::from_iter(listed.cloned()))
@@ -107,9 +107,9 @@ fn add_findings(
     chains: &Chains,
     signers: &Signers,
 ) -> Result<()> {
-    let gate_settings = checked.settings()?.policy();
+    let gate_settings = checked.settings()?.gate_settings();
     let mut holding_up = BTreeSet::new();
-    let mut relevant = relevance::standing_findings(receipts, &checked.changes, chains);
+    let mut relevant = relevance::relevant_findings(receipts, &checked.changes, chains);
     // A fixed finding is open again if the branch is back at a tree from before the fix, for
     // instance because somebody dropped the commit with the fix.
     let is_undone = |finding: &ReceiptFinding| {

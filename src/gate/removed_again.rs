@@ -32,7 +32,7 @@ pub fn add_files_removed_again(
     let added = Vec::from_iter(added_paths(&edits).into_iter().cloned());
     let mut versions = hidden_versions(&edits, &checked.changes, &checked.before(&added)?);
     let exclusions = checked.settings()?.exclusions();
-    versions.retain(|edit| !exclusions.cover(&edit.change));
+    versions.retain(|edit| !exclusions.excludes(&edit.change));
     versions.extend(edits_that_hide_secrets(&checked, &edits, &exclusions)?);
     if versions.is_empty() {
         return Ok(Vec::new());
@@ -78,7 +78,7 @@ fn edits_that_hide_secrets<'e>(
     let mut earlier = Vec::from_iter(edits.iter().filter(|edit| {
         new_version(&edit.change).is_some_and(|version| !at_tip.contains(&version))
     }));
-    earlier.retain(|edit| !exclusions.cover(&edit.change));
+    earlier.retain(|edit| !exclusions.excludes(&edit.change));
     let versions = Vec::from_iter(earlier.iter().filter_map(|edit| new_version(&edit.change)));
     let mut with_secrets =
         Vec::from_iter(earlier.into_iter().zip(checked.repo.secrets_in(&versions)?));

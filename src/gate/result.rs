@@ -93,7 +93,7 @@ impl GateResult {
         if !unreviewed.is_empty() {
             let exclusions = checked.settings()?.exclusions();
             for change in &unreviewed {
-                let list = if exclusions.cover(change) {
+                let list = if exclusions.excludes(change) {
                     &mut result.excluded
                 } else {
                     &mut result.uncovered

@@ -82,7 +82,7 @@ impl Repo {
         exclusions: &Exclusions,
     ) -> Result<ChangeSecrets> {
         let mut changes = Vec::from_iter(changes.iter().flat_map(FileChange::without_rename));
-        changes.retain(|change| !exclusions.cover(change));
+        changes.retain(|change| !exclusions.excludes(change));
         let old = changes.iter().filter_map(|change| Some((&change.path, change.old.as_ref()?)));
         let new = changes.iter().filter_map(|change| Some((&change.path, change.new.as_ref()?)));
         let mut before = self.secrets_in(&Vec::from_iter(old.clone().chain(new)))?;

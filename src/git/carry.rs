@@ -54,7 +54,7 @@ impl Repo {
 
     /// The tree that results from applying the change `old` to `new_base`, or `None` if it
     /// conflicts.
-    pub fn replay(&self, old: Span<'_>, new_base: &Oid) -> Result<Option<Oid>> {
+    pub fn apply_to_base(&self, old: Span<'_>, new_base: &Oid) -> Result<Option<Oid>> {
         let merged = self.merge_onto(old, new_base)?;
         Ok(merged.is_clean.then_some(merged.tree))
     }
@@ -82,7 +82,7 @@ impl Repo {
         let id = self.patch_id(old)?;
         Ok(id.is_some()
             && id == self.patch_id(new)?
-            && self.replay(old, new.base)? == Some(self.tree_of(new.head)?))
+            && self.apply_to_base(old, new.base)? == Some(self.tree_of(new.head)?))
     }
 
     /// Merges two commits without touching the index or the work tree. It needs

@@ -90,7 +90,7 @@ impl Repo {
         let mut files = self.patches(base, tree, &Paths::default(), PLAIN_CONTEXT, exclusions)?;
         let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
         for (file, attributes) in files.iter_mut().zip(&attributes) {
-            file.skipped = if exclusions.cover(&file.change) {
+            file.skipped = if exclusions.excludes(&file.change) {
                 Some(Omission::Excluded)
             } else if skip::is_lock_file(file) {
                 Some(Omission::Lock)
@@ -118,7 +118,7 @@ impl Repo {
     ) -> Result<Vec<FileDiff>> {
         let raw = || self.diff_tree(&[], &["-z", "--raw", "-M", "-l1000"], base, tree, paths);
         let mut changes = parse_raw(&raw().bytes()?)?;
-        let excluded = Vec::from_iter(changes.extract_if(.., |change| exclusions.cover(change)));
+        let excluded = Vec::from_iter(changes.extract_if(.., |change| exclusions.excludes(change)));
         let without_excluded = pathspecs_without(&excluded, &changes);
         if !without_excluded.is_empty() {
             // Which renames git detects depends on the other files in the diff. So the list is made

@@ -94,7 +94,7 @@ impl Repo {
         let attributes =
             self.attributes(request.attributes_from, files.iter().map(|file| &file.change))?;
         for (file, attributes) in files.iter_mut().zip(&attributes) {
-            file.skipped = if exclusions.cover(&file.change) {
+            file.skipped = if exclusions.excludes(&file.change) {
                 Some(Omission::Excluded)
             } else if attributes.lfs && skip::is_lfs_pointer(file) {
                 Some(Omission::LfsPointer)
@@ -227,7 +227,7 @@ impl Repo {
         for (half, attributes) in
             halves.iter().zip(self.attributes(request.attributes_from, halves.iter())?)
         {
-            if request.exclusions.cover(half) || attributes.omission().is_some() {
+            if request.exclusions.excludes(half) || attributes.omission().is_some() {
                 hidden.insert(&half.path);
             }
         }

@@ -124,7 +124,7 @@ fn an_exclusion_takes_no_other_file_out_of_the_change() {
         let files = repo.patches(&base, &tip, &Paths::default(), "-U3", &exclusions).unwrap();
         prop_assert_eq!(paths_of(&files), differing(&old, &new));
         for file in files {
-            prop_assert_eq!(file.patch.is_empty(), exclusions.cover(&file.change));
+            prop_assert_eq!(file.patch.is_empty(), exclusions.excludes(&file.change));
         }
     });
 }

@@ -116,7 +116,7 @@ impl<'a> Transport<'a> {
                 "GitHub's rate limit lasts another {seconds} s, beyond the {bound} s allowed for waiting"
             );
             let hint = "run again later, or raise --gh-wait";
-            let failure = Failure::new(FailureKind::Quota, reason).with_scope(Scope::Run);
+            let failure = Failure::new(FailureKind::Quota, reason).with_scope(Scope::Review);
             return Err(failure.with_hint(hint));
         }
         self.waited.set(total);
@@ -158,7 +158,7 @@ impl<'a> Transport<'a> {
 }
 
 fn not_logged_in(reason: impl Into<String>) -> Failure {
-    let failure = Failure::new(FailureKind::Login, reason).with_scope(Scope::Run);
+    let failure = Failure::new(FailureKind::Login, reason).with_scope(Scope::Review);
     failure.with_hint("run `gh auth login`, or set GH_TOKEN")
 }
 

@@ -50,7 +50,7 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
             Ok(Placement::File(path)) => write_script(repo, event, &path),
             Ok(Placement::GitConfig) => write_config(repo, event),
             Ok(Placement::AlreadyThere(entry)) => {
-                done.found.push(entry.through);
+                done.found.push(entry.location);
                 done.notes.extend(notes(&setup));
                 continue;
             }
@@ -153,11 +153,12 @@ fn notes(setup: &HookSetup) -> Vec<String> {
             format!("{name} may displace this hook; run `rubber-duck doctor` after setting it up")
         }));
     }
-    let Some(entry) = setup.best_wire() else { return notes };
+    let Some(entry) = setup.best_entry() else { return notes };
     if !entry.is_ours {
         notes.push("to be sure that the gate works there, commit or push once; `rubber-duck doctor` then says when it last ran".to_owned());
     }
-    if let Some(Failure { reason, hint: Some(cure), .. }) = entry.fault.or(entry.off_here) {
+    if let Some(Failure { reason, hint: Some(cure), .. }) = entry.fault.or(entry.off_in_this_shell)
+    {
         notes.push(format!("{reason}: {cure}"));
     }
     notes

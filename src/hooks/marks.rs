@@ -52,7 +52,7 @@ pub fn tips_at_first_install(repo: &Repo) -> Vec<Oid> {
 fn has_had_gate(repo: &Repo) -> Result<bool> {
     for event in HookEvent::ALL {
         let setup = survey(repo, event)?;
-        if setup.best_wire().is_some()
+        if setup.best_entry().is_some()
             || !setup.set_aside.is_empty()
             || last_run(repo, event).is_some()
         {

@@ -1,6 +1,6 @@
 //! Decides what one event's hooks mean for the gate. `survey` has read them, so this file is pure.
 //!
-//! It answers two questions. `placement` tells `install hook` where the gate belongs. `best_wire`
+//! It answers two questions. `placement` tells `install hook` where the gate belongs. `best_entry`
 //! tells whether a hook already mentions the gate, and what keeps git from running it. For example,
 //! `lefthook.yml` may list the gate while nobody has run `lefthook install` in this clone.
 
@@ -48,7 +48,7 @@ pub struct ManagerSetup {
 /// problems is a `Failure` whose hint says how to fix it.
 pub struct HookEntry {
     /// The file's path, or the key in git's config, for printing.
-    pub through: String,
+    pub location: String,
     /// Whether `install hook` wrote it. Only then do we know that it runs the gate, and fails when
     /// the gate is shut.
     pub is_ours: bool,
@@ -56,7 +56,7 @@ pub struct HookEntry {
     /// that is not executable.
     pub fault: Option<Failure>,
     /// Why git does not run it from this shell, such as `HUSKY=0`.
-    pub off_here: Option<Failure>,
+    pub off_in_this_shell: Option<Failure>,
     /// What the gate does not get to see through this entry.
     pub blind_spot: Option<Failure>,
 }
@@ -84,7 +84,7 @@ impl HookSetup {
                         `rubber-duck doctor` when the gate last ran";
             return Err(refuse(super::not_ours(hook.path.display()), hint));
         }
-        if let Some(entry) = self.best_wire().filter(|entry| entry.blind_spot.is_none()) {
+        if let Some(entry) = self.best_entry().filter(|entry| entry.blind_spot.is_none()) {
             return match entry.fault {
                 Some(fault) => Err(fault),
                 None => Ok(Placement::AlreadyThere(entry)),
@@ -206,7 +206,7 @@ impl HookSetup {
     pub fn leftover_refusal(&self) -> Option<Failure> {
         let entry = self.entries().into_iter().next()?;
         Some(refuse(
-            super::not_ours(&entry.through),
+            super::not_ours(&entry.location),
             format!("take `{}` out of it yourself", self.event.gate_command()),
         ))
     }
@@ -225,10 +225,10 @@ impl HookSetup {
     }
 
     /// The entry that comes closest to working, or `None` if nothing mentions the gate.
-    pub fn best_wire(&self) -> Option<HookEntry> {
+    pub fn best_entry(&self) -> Option<HookEntry> {
         let entries = self.entries().into_iter();
         entries.min_by_key(|entry| {
-            [&entry.fault, &entry.blind_spot, &entry.off_here].map(Option::is_some)
+            [&entry.fault, &entry.blind_spot, &entry.off_in_this_shell].map(Option::is_some)
         })
     }
 
@@ -258,29 +258,36 @@ impl HookSetup {
         if !self.event.is_named_in(&hook.text) {
             return None;
         }
-        let through = hook.path.display().to_string();
+        let location = hook.path.display().to_string();
         let is_ours = super::is_own_script(&hook.text, self.event);
-        let missing = is_ours.then(|| self.missing_binary(&through, super::program_of(&hook.text)));
+        let missing =
+            is_ours.then(|| self.missing_binary(&location, super::program_of(&hook.text)));
         let fault = not_executable(hook).or(missing.flatten());
-        Some(HookEntry { through, is_ours, fault, off_here: self.off_in_shell(), blind_spot: None })
+        Some(HookEntry {
+            location,
+            is_ours,
+            fault,
+            off_in_this_shell: self.off_in_shell(),
+            blind_spot: None,
+        })
     }
 
     fn config_entry(&self, hook: &ConfigHook) -> Option<HookEntry> {
         if !self.event.is_named_in(&hook.command) {
             return None;
         }
-        let through = format!("hook.{}.command in git's config", hook.name);
+        let location = format!("hook.{}.command in git's config", hook.name);
         let is_ours = super::is_config_command(&hook.command, self.event);
         let disabled = hook.disabled_by.as_ref().map(|key| {
             let fix = format!("git config {} true", quoted(key.as_ref()));
             refuse(format!("it is switched off: {key} is false"), fix)
         });
-        let missing = is_ours.then(|| self.missing_binary(&through, None));
+        let missing = is_ours.then(|| self.missing_binary(&location, None));
         Some(HookEntry {
-            through,
+            location,
             is_ours,
             fault: disabled.or(missing.flatten()),
-            off_here: None,
+            off_in_this_shell: None,
             blind_spot: None,
         })
     }
@@ -289,14 +296,14 @@ impl HookSetup {
         if !self.event.is_named_in(&file.text) {
             return None;
         }
-        let (manager, through) = (managed.manager, file.path.display().to_string());
+        let (manager, location) = (managed.manager, file.path.display().to_string());
         let fault = match &self.hook {
             Some(hook) if managed.is_generated => not_executable(hook),
             None if managed.is_generated => None,
             _ if self.hooks_path.directory.is_none() => Some(self.switched_off()),
             _ => Some(refuse(
                 format!(
-                    "{through} mentions the gate, but {} has not generated its hook",
+                    "{location} mentions the gate, but {} has not generated its hook",
                     manager.name()
                 ),
                 manager.generate_command(self.event, self.relative(&managed.path)),
@@ -309,26 +316,26 @@ impl HookSetup {
         let off_in_shell = if self.hook.is_some() { self.off_in_shell() } else { None };
         let blind_spot = (!manager.reports_everything(self.event)).then(only_one_ref);
         Some(HookEntry {
-            through,
+            location,
             is_ours: false,
             fault,
-            off_here: off_in_shell.or(switched_off),
+            off_in_this_shell: off_in_shell.or(switched_off),
             blind_spot,
         })
     }
 
     /// Returns the problem if our hook would find no binary. The hook tries `program`, and then
     /// PATH.
-    fn missing_binary(&self, through: &str, program: Option<String>) -> Option<Failure> {
+    fn missing_binary(&self, location: &str, program: Option<String>) -> Option<Failure> {
         match program {
             _ if (self.can_run)("rubber-duck") => None,
             Some(program) if (self.can_run)(&program) => None,
             Some(program) => Some(refuse(
-                format!("{through} runs {program}, which is gone"),
+                format!("{location} runs {program}, which is gone"),
                 self.event.install_command(),
             )),
             None => Some(refuse(
-                format!("{through} runs rubber-duck, which is not on PATH"),
+                format!("{location} runs rubber-duck, which is not on PATH"),
                 "export PATH=<the directory of rubber-duck>:$PATH",
             )),
         }

@@ -62,7 +62,7 @@ pub fn stale_binary(setup: &HookSetup) -> Option<Failure> {
 /// For a push gate that runs as an entry of pre-commit's config, and so sees only the first ref of
 /// a push. Returns that problem, unless another working hook gives the gate the whole push.
 pub fn blind_spot(repo: &Repo) -> Result<Option<Failure>> {
-    let entry = survey(repo, HookEvent::PrePush)?.best_wire();
+    let entry = survey(repo, HookEvent::PrePush)?.best_entry();
     let sees_all = entry.is_some_and(|entry| entry.fault.is_none() && entry.blind_spot.is_none());
     Ok((!sees_all).then(only_one_ref))
 }

@@ -441,13 +441,13 @@ impl BranchLedger {
     }
 
     /// The gate's settings in the latest review.
-    pub fn policy(&self) -> GateSettings {
+    pub fn gate_settings(&self) -> GateSettings {
         self.run.as_ref().map(|run| run.policy).unwrap_or_default()
     }
 
     /// The numbers of the open findings that keep the change from converging.
     pub fn holding_up(&self) -> impl Iterator<Item = FindingId> {
-        let settings = self.policy();
+        let settings = self.gate_settings();
         let findings = self.findings.iter().filter(move |finding| settings.is_held_up_by(finding));
         findings.map(|finding| finding.number)
     }

@@ -97,7 +97,9 @@ impl BranchLedger {
         for (number, ruling) in &call.rulings {
             let own = self.findings.iter_mut().find(|finding| finding.number == *number);
             // The user may have rejected or deferred it while the reviewer worked.
-            let Some(finding) = own.filter(|finding| !finding.is_settled()) else { continue };
+            let Some(finding) = own.filter(|finding| !finding.is_rejected_or_deferred()) else {
+                continue;
+            };
             let (reviewer, why) = (call.review.reviewer.clone(), ruling.why.clone());
             if !ruling.is_fixed() {
                 // Two members of a panel may both be asked. `holds` wins, even if the other has
@@ -155,7 +157,7 @@ impl BranchLedger {
             .filter(|member| *member != call.member.as_ref());
         let others = Vec::from_iter(members.flatten());
         let can_be_repeated = |finding: &Finding| {
-            finding.is_settled() || !others.contains(&&finding.details.reviewer)
+            finding.is_rejected_or_deferred() || !others.contains(&&finding.details.reviewer)
         };
         let repeated = repeated_findings(&all_details, &self.findings, can_be_repeated, change);
         // What is left in `other_findings` has been discarded by `--fresh`.
@@ -186,7 +188,8 @@ impl BranchLedger {
     ) -> Finding {
         self.counters.finding += 1;
         let number = FindingId(self.counters.finding);
-        let settled = self.findings.iter().rev().filter(|finding| finding.is_settled());
+        let settled =
+            self.findings.iter().rev().filter(|finding| finding.is_rejected_or_deferred());
         let beside =
             settled.filter(|finding| details.path.is_some() && finding.is_at(details, change));
         Finding {

@@ -97,17 +97,17 @@ impl FetchedReceipts {
 }
 
 /// Fetches a remote's receipts, and returns their newest commit if there are any. A URL may contain
-/// a password, so the error gives the remote only as [`shown`] does.
+/// a password, so the error gives the remote only as [`without_login`] does.
 pub fn fetch(repo: &Repo, remote: &str) -> Result<Option<Oid>> {
     repo.fetch_receipts(remote).map_err(|failure| {
-        let mut failure = failure.context(format!("cannot fetch from {}", shown(remote)));
+        let mut failure = failure.context(format!("cannot fetch from {}", without_login(remote)));
         failure.hint.get_or_insert("check that `git fetch` works there with no prompt".into());
         failure
     })
 }
 
 /// A remote as it may be printed: its name, or its URL without the user and the password.
-pub fn shown(remote: &str) -> String {
+pub fn without_login(remote: &str) -> String {
     let without_login = remote
         .split_once("://")
         .and_then(|(scheme, rest)| Some(format!("{scheme}://{}", rest.rsplit_once('@')?.1)));

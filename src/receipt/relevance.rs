@@ -113,7 +113,7 @@ fn reachable<'a>(
 ///
 /// For each file, a signer's latest receipt replaces their earlier ones. It never replaces another
 /// signer's, so Ann's new receipt does not close a finding in Bob's.
-pub fn standing_findings<'a>(
+pub fn relevant_findings<'a>(
     receipts: &'a [SignedReceipt],
     changes: &[FileChange],
     chains: &HashMap<FileChange, Vec<FileResult>>,
@@ -235,10 +235,10 @@ mod tests {
 
     /// The receipts whose finding applies to the change from version 1 to 3. The receipts at the
     /// indexes in `chain` cover that change.
-    fn standing(receipts: &[SignedReceipt], chain: &[usize]) -> Vec<String> {
+    fn relevant(receipts: &[SignedReceipt], chain: &[usize]) -> Vec<String> {
         let passes = chain.iter().flat_map(|at| receipts[*at].receipt.records(0)).collect();
         let chains = HashMap::from([(change(1, 3), passes)]);
-        let findings = standing_findings(receipts, &[change(1, 3)], &chains);
+        let findings = relevant_findings(receipts, &[change(1, 3)], &chains);
         findings.iter().map(|(_, finding)| finding.claim.clone()).collect()
     }
 
@@ -263,14 +263,14 @@ mod tests {
             receipt("new", "ann", 3, change(1, 3)),
             receipt("bob's", "bob", 2, change(1, 3)),
         ];
-        assert_eq!(standing(&receipts, &[1]), ["new", "bob's"]);
+        assert_eq!(relevant(&receipts, &[1]), ["new", "bob's"]);
     }
 
     #[test]
     fn no_branch_higher_in_a_stack_speaks_for_the_lowest() {
         let steps = [("lowest", 1, 2), ("middle", 2, 4), ("highest", 4, 3)];
         let receipts = steps.map(|(id, old, new)| receipt(id, "ann", old.into(), change(old, new)));
-        assert_eq!(standing(&receipts, &[0, 1, 2]), ["highest", "middle", "lowest"]);
+        assert_eq!(relevant(&receipts, &[0, 1, 2]), ["highest", "middle", "lowest"]);
     }
 
     #[test]
@@ -280,8 +280,8 @@ mod tests {
             receipt("upper", "ann", 2, change(2, 3)),
             receipt("aside", "ann", 9, change(1, 4)),
         ];
-        assert_eq!(standing(&receipts, &[0, 1]), ["lower", "upper"]);
+        assert_eq!(relevant(&receipts, &[0, 1]), ["lower", "upper"]);
         receipts.push(receipt("whole", "ann", 3, change(1, 3)));
-        assert_eq!(standing(&receipts, &[0, 1]), ["whole"]);
+        assert_eq!(relevant(&receipts, &[0, 1]), ["whole"]);
     }
 }

@@ -201,7 +201,7 @@ pub fn shown(
         let same_place = open.iter().filter(|other| are_at_one_place(finding, other));
         let beside = ledger.findings.iter().filter(|other| {
             finding.is_open()
-                && other.is_settled()
+                && other.is_rejected_or_deferred()
                 && finding.beside_settled.contains(&other.number)
         });
         ShownFinding {

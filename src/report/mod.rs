@@ -185,7 +185,7 @@ pub enum ReviewFreshness {
 #[derive(Default)]
 pub struct RepoState {
     pub running: Option<Running>,
-    pub standing: ReviewFreshness,
+    pub freshness: ReviewFreshness,
     /// The members of the settings' panel that the gate still waits for, although the review has
     /// converged without them.
     pub panel_gap: PanelGap,
@@ -206,7 +206,7 @@ impl Report {
         let state = match ledger.state() {
             _ if now.running.is_some() => State::Running,
             State::Converged if !now.panel_gap.awaited.is_empty() => State::FilesUnread,
-            State::Converged | State::FilesUnread if now.standing == ReviewFreshness::Stale => {
+            State::Converged | State::FilesUnread if now.freshness == ReviewFreshness::Stale => {
                 State::Stale
             }
             state => state.on(&ledger.branch.track),
@@ -231,7 +231,7 @@ impl Report {
             unstored: Vec::new(),
             notes: Vec::new(),
             next: String::new(),
-            gate_settings: ledger.policy(),
+            gate_settings: ledger.gate_settings(),
         };
         if let Some(run) = &ledger.run {
             report.add_review(run, ledger, now);
@@ -279,7 +279,7 @@ impl Report {
         // also the case while the gate only waits for a member of the panel, and then no file has
         // changed.
         let is_awaited = self.state == State::FilesUnread && !now.panel_gap.awaited.is_empty();
-        if now.standing == ReviewFreshness::Stale && self.state != State::Stale && !is_awaited {
+        if now.freshness == ReviewFreshness::Stale && self.state != State::Stale && !is_awaited {
             self.notes.push("the files have changed since this review".to_owned());
         }
         let by_member = run.members().into_iter().map(|member| (member, ledger.records_of(member)));
@@ -471,7 +471,7 @@ fn next_command(report: &Report, ledger: &BranchLedger, now: &RepoState) -> Stri
         || report.state == State::RoundLimit && !ledger.is_held_up();
     let coverage = &report.coverage;
     match report.state {
-        State::Converged if now.standing == ReviewFreshness::Committed => "git status".to_owned(),
+        State::Converged if now.freshness == ReviewFreshness::Committed => "git status".to_owned(),
         State::Converged => run.target.landing_command(),
         State::Done if is_focus_over => {
             full.review_command(false, &full.base_flag(), &now.directory)

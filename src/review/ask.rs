@@ -23,7 +23,7 @@ use crate::change::shown;
 use crate::engine::examine::{Engine, Step, Task};
 use crate::engine::excerpt::{self, Excerpt};
 use crate::engine::proof::{Examined, Unproven};
-use crate::engine::reviewer_files::Grounder;
+use crate::engine::reviewer_files::PlaceFinder;
 use crate::git::Repo;
 use crate::ledger::convergence::State;
 use crate::ledger::store::LedgerStore;
@@ -231,7 +231,7 @@ impl Task for QuestionTask<'_> {
         Some(self.overview.diff_command)
     }
 
-    fn parse(&self, answer: Value, _places: &Grounder<'_>) -> Result<String, String> {
+    fn parse(&self, answer: Value, _places: &PlaceFinder<'_>) -> Result<String, String> {
         let text = answer["answer"].as_str().filter(|text| !text.trim().is_empty());
         text.map(str::to_owned).ok_or_else(|| "`answer` is missing or blank".to_owned())
     }

@@ -37,7 +37,7 @@ use crate::sys::own_secrets;
 /// Says which change a brief is for, and where its rules come from.
 pub struct BriefRequest<'a> {
     /// The two versions to compare, and how to make their diff.
-    pub showing: DiffRequest<'a>,
+    pub diff: DiffRequest<'a>,
     /// The `PATH` arguments, which limit the review to a part of the change.
     pub paths: &'a Paths,
     /// The revision from which the team rules and criteria are read. The change's commits are those
@@ -69,21 +69,14 @@ impl Brief {
     /// Reads the brief from git. The caller then applies `shown::fit` to the files, since only it
     /// knows how much its calls can hold.
     pub fn gather(repo: &Repo, request: BriefRequest<'_>) -> Result<Self> {
-        let BriefRequest {
-            showing,
-            paths,
-            trusted,
-            tip,
-            criteria,
-            room_for_rules,
-            mut deny_filter,
-        } = request;
-        let mut files = repo.shown_files(showing, paths)?;
-        deny_filter.follow_renames(&repo.hidden_renames(showing, paths)?);
+        let BriefRequest { diff, paths, trusted, tip, criteria, room_for_rules, mut deny_filter } =
+            request;
+        let mut files = repo.shown_files(diff, paths)?;
+        deny_filter.follow_renames(&repo.hidden_renames(diff, paths)?);
         let all_changes = if paths.is_everything() {
             files.iter().map(|file| file.change.clone()).collect()
         } else {
-            repo.changes(showing.base, showing.tree, &Paths::default())?
+            repo.changes(diff.base, diff.tree, &Paths::default())?
         };
         let excluded =
             files.extract_if(.., |file| file.omitted == Some(Omission::Excluded)).collect();
@@ -91,7 +84,7 @@ impl Brief {
         let guidance = config::load_guidance(
             repo,
             trusted,
-            showing.tree,
+            diff.tree,
             &names,
             criteria,
             deny_filter.places(),
@@ -168,7 +161,7 @@ impl Briefing {
             _ => (target.trusted(), &request.exclusions),
         };
         let wanted = BriefRequest {
-            showing: DiffRequest {
+            diff: DiffRequest {
                 base,
                 tree,
                 attributes_from,

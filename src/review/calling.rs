@@ -62,7 +62,7 @@ pub fn run(
     if !round.calls_reviewer() || !round.has_rounds_left() {
         begin(store, round)?;
         observe(Update::Begun);
-        observe(Update::Paying(PlannedCost::default()));
+        observe(Update::Planned(PlannedCost::default()));
         return Ok(());
     }
     let (planned, (request, _)) = (round.cost(), round.first());
@@ -82,7 +82,7 @@ pub fn run(
     let shared = Shared { repo, store, observe, notes, spare_calls, failed_write: OnceLock::new() };
     let reproductions = Reproductions { repo, store, round, observe };
     let result = reproductions.replay_earlier_ones().and_then(|still_fails| {
-        observe(Update::Paying(if still_fails { PlannedCost::default() } else { planned }));
+        observe(Update::Planned(if still_fails { PlannedCost::default() } else { planned }));
         if still_fails {
             return Ok(RunEnding::StillFails);
         }
@@ -200,7 +200,9 @@ fn no_reviewer(request: &ReviewRequest, none: &NoneInstalled) -> Failure {
             format!("install one, for instance with `{install}`, or name another with --reviewer"),
         ),
     };
-    if let Some((hint, waiver)) = failure.hint.as_mut().zip(wording::waiver_hint(request.policy)) {
+    if let Some((hint, waiver)) =
+        failure.hint.as_mut().zip(wording::waiver_hint(request.gate_settings))
+    {
         *hint += &format!(". {waiver}");
     }
     failure
@@ -216,8 +218,8 @@ impl Reproductions<'_> {
         let (request, plan) = self.round.first();
         let due = Vec::from_iter(plan.ledger.open_findings().filter(|finding| {
             finding.details.is_reproduced() == Some(true)
-                && request.policy.is_held_up_by(finding)
-                && request.policy.wants_ruling_on(finding, &plan.reviewed)
+                && request.gate_settings.is_held_up_by(finding)
+                && request.gate_settings.wants_ruling_on(finding, &plan.reviewed)
         }));
         let results = self.run(&due, |reproduction, ran| {
             reproduction.replay = Some(Replay { tree: request.target.tree.clone(), ran });

@@ -127,7 +127,7 @@ impl DenyFilter {
 
     /// Whether a changed file is denied under its old or its new name. If the rules are unknown,
     /// every file is taken to be denied.
-    pub fn may_cover(&self, change: &FileChange) -> bool {
+    pub fn may_deny(&self, change: &FileChange) -> bool {
         self.unreadable.is_some() || self.rules.of_change(&self.root, change).is_some()
     }
 

@@ -75,7 +75,7 @@ pub fn review(
     observe: &Observer<'_>,
 ) -> Result<Option<Report>> {
     interrupt::catch()?;
-    let Some(lock) = store.claim()? else { return Ok(None) };
+    let Some(lock) = store.lock_for_review()? else { return Ok(None) };
     // The lock also carries the latest activity, which `status` prints while the review runs.
     let observe = &|update: Update<'_>| {
         match &update {
@@ -84,7 +84,7 @@ pub fn review(
             }
             Update::Calling { section, call } => lock.tell(&format!("{section}: {call}")),
             Update::Ended { section, result } => lock.tell(&format!("{section}: {result}")),
-            Update::Begun | Update::Paying(_) | Update::Note(_) | Update::Unstored(_) => {}
+            Update::Begun | Update::Planned(_) | Update::Note(_) | Update::Unstored(_) => {}
         }
         observe(update);
     };
@@ -97,9 +97,9 @@ pub fn review(
     // that it is still current, so only for that one do we try.
     let mut now = RepoState { rubric, directory: repo.current_directory(), ..RepoState::default() };
     if !interrupt::is_requested() || ledger.state() == State::Converged {
-        now.standing = status::freshness(repo, store, &ledger, &request.target)?;
-        status::update_findings(repo, store, &mut ledger, now.standing)?;
-        now.panel_gap = panel::gap_after_run(repo, store, &ledger)?;
+        now.freshness = status::freshness(repo, store, &ledger, &request.target)?;
+        status::update_findings(repo, store, &mut ledger, now.freshness)?;
+        now.panel_gap = panel::gap_after_review(repo, store, &ledger)?;
         now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;
         now.on_disk = status::lines_on_disk(repo, &ledger)?;
     }

@@ -124,7 +124,7 @@ impl Plan {
         // Choose the findings to rule on, and take out what the reviewer cannot or must not get.
         let mut to_rule_on = Vec::from_iter(ledger.open_findings());
         to_rule_on.retain(|finding| {
-            store.track.takes_rulings() && request.policy.wants_ruling_on(finding, &reviewed)
+            store.track.takes_rulings() && request.gate_settings.wants_ruling_on(finding, &reviewed)
         });
         let with_findings = to_rule_on.iter().filter_map(|finding| finding.path()).collect();
         shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
@@ -150,7 +150,7 @@ impl Plan {
             named: named.as_ref(),
             member: member.as_ref(),
             to_rule_on,
-            policy: request.policy,
+            gate_settings: request.gate_settings,
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.brief.files, &input);
@@ -286,10 +286,10 @@ impl Plan {
             {
                 denied.retain(|denied| denied.path != *file.path());
             } else if file.is_too_large() {
-                notes.push(wording::too_large(file.path(), request.policy));
+                notes.push(wording::too_large(file.path(), request.gate_settings));
             }
         }
-        notes.extend(wording::denied(&denied, request.policy));
+        notes.extend(wording::denied(&denied, request.gate_settings));
         notes
     }
 
@@ -328,7 +328,7 @@ impl Plan {
         );
         let unchecked = self.ledger.open_findings().filter(|finding| {
             let is_out_of_reach = self.brief().deny_filter.denies_finding(finding)
-                || request.policy.is_held_up_by(finding)
+                || request.gate_settings.is_held_up_by(finding)
                     && finding.may_be_fixed_in(&self.reviewed)
                     && !assigned.contains(&finding.number)
                 || self

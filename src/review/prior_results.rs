@@ -159,7 +159,7 @@ fn unconverged_results(
         .map(|(result, findings)| ((result.change.clone(), result.review), findings.clone()))
         .collect();
     let mut results = Vec::from_iter(stored.into_iter().map(|(result, _)| result));
-    covering::drop_lapsed(checked, &mut results)?;
+    covering::drop_invalid(checked, &mut results)?;
 
     let found = Vec::from_iter(results.extract_if(.., |result| {
         left.contains(&result.change)

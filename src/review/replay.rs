@@ -71,6 +71,6 @@ impl Prepared {
             )
             .with_hint("`rubber-duck review` has the reviewer check a fix"));
         }
-        self.runner.run_afresh(&mut self.tool_files, script).map(Ran::shortened)
+        self.runner.run_in_new_copy(&mut self.tool_files, script).map(Ran::shortened)
     }
 }

@@ -57,7 +57,7 @@ pub struct ReviewRequest {
     pub criteria: Option<Vec<String>>,
     pub language: Option<String>,
     pub exclusions: Exclusions,
-    pub policy: GateSettings,
+    pub gate_settings: GateSettings,
     /// The most diff for one call, from the `section_kb` setting.
     pub section_bytes: usize,
     /// The most diff that the model takes in one call, if the user has set its context window.
@@ -137,7 +137,7 @@ pub enum Update<'a> {
     Begun,
     /// The calls that will be made. It is sent after the reproductions have been replayed, since
     /// one that still fails means no calls.
-    Paying(PlannedCost),
+    Planned(PlannedCost),
     Note(&'a str),
     Started {
         section: &'a str,

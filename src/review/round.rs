@@ -18,7 +18,7 @@ use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::change::prompt::Access;
 use crate::change::target::Kind;
 use crate::engine::examine::{Engine, Step, Task};
-use crate::engine::reviewer_files::Grounder;
+use crate::engine::reviewer_files::PlaceFinder;
 use crate::finding::details::FindingDetails;
 use crate::finding::place::Location;
 use crate::finding::verdict::{self, ReviewVerdict};
@@ -75,7 +75,7 @@ impl<'a> Round<'a> {
     /// Stops all further calls because a write to the ledger has failed. Returns the failure of the
     /// round.
     pub fn stop_calling(&self, cause: Failure) -> Failure {
-        let failure = || Failure { kind: FailureKind::Crash, scope: Scope::Run, ..cause };
+        let failure = || Failure { kind: FailureKind::Crash, scope: Scope::Review, ..cause };
         self.shared.failed_write.get_or_init(failure).clone()
     }
 
@@ -144,7 +144,7 @@ impl Task for SectionTask<'_> {
         self.assignment.to_rule_on().iter().map(|finding| finding.id.to_string()).collect()
     }
 
-    fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionReply, String> {
+    fn parse(&self, answer: Value, places: &PlaceFinder<'_>) -> Result<SectionReply, String> {
         let mut verdict = ReviewVerdict::parse(answer)?;
         if self.round.request.target.kind == Kind::Plan {
             // A reproduction would keep failing however well the plan is revised.

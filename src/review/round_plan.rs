@@ -125,7 +125,7 @@ impl<'a> RoundPlan<'a> {
             number: 0,
             reviews_before: 0,
             started: now,
-            policy: request.policy,
+            policy: request.gate_settings,
             called: Vec::new(),
             target: request.target.clone(),
             sections: self.plans().flat_map(Plan::sections).collect(),

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::Omission;
-use crate::change::sections::{self, Member};
+use crate::change::sections::{self, FileToSplit};
 use crate::change::shown::{self, ShownFile};
 use crate::engine::excerpt::{self, Edits, Excerpt};
 use crate::finding::loaded_change::ReviewedChange;
@@ -75,7 +75,7 @@ pub struct ScheduleInput<'a> {
     pub member: Option<&'a ReviewerId>,
     /// The findings on which the reviewer is to rule.
     pub to_rule_on: Vec<&'a Finding>,
-    pub policy: GateSettings,
+    pub gate_settings: GateSettings,
     /// Whether `PATH` arguments leave part of the change out.
     pub is_limited: bool,
 }
@@ -175,7 +175,11 @@ fn split(
             false => 0,
         };
         let section = earlier.get(file.path()).or(earlier.get(file.change.old_path()));
-        members.push(Member { path: file.path(), weight, section: section.map(String::as_str) });
+        members.push(FileToSplit {
+            path: file.path(),
+            weight,
+            section: section.map(String::as_str),
+        });
     }
     keep_to_one_section(&mut members, files, input);
     for member in &mut members {
@@ -192,7 +196,11 @@ fn split(
 
 /// Puts the files into one section if they fit, new ones included. Several earlier sections merge
 /// only when the whole change fits, and the user has chosen none of them.
-fn keep_to_one_section(members: &mut [Member<'_>], files: &[ShownFile], input: &ScheduleInput<'_>) {
+fn keep_to_one_section(
+    members: &mut [FileToSplit<'_>],
+    files: &[ShownFile],
+    input: &ScheduleInput<'_>,
+) {
     let ScheduleInput { ledger, call_bytes, .. } = *input;
     let mut ordinary = Vec::from_iter(members.iter_mut().filter(|file| file.weight <= call_bytes));
     let known = BTreeSet::from_iter(ordinary.iter().filter_map(|file| file.section));
@@ -212,7 +220,7 @@ fn keep_to_one_section(members: &mut [Member<'_>], files: &[ShownFile], input: &
 /// stays.
 fn save_calls_without_diff(
     sections: &mut Vec<PlannedSection>,
-    members: &[Member<'_>],
+    members: &[FileToSplit<'_>],
     chosen: &HashMap<RepoPath, String>,
 ) {
     let weight = |section: &PlannedSection| -> usize {
@@ -250,13 +258,13 @@ fn assign_findings(
     files: &[ShownFile],
     input: &ScheduleInput<'_>,
 ) {
-    let (reviewed, policy) = (input.reviewed, input.policy);
+    let (reviewed, gate_settings) = (input.reviewed, input.gate_settings);
     let positions: HashMap<&RepoPath, usize> = files.iter().map(ShownFile::path).zip(0..).collect();
     let mut findings = input.to_rule_on.clone();
     // Findings that are worth a call go first, and of those the ones whose own file was edited.
     // They decide which sections are called, and the others can then join those calls.
     findings.sort_by_cached_key(|finding| {
-        (!policy.is_worth_a_call(finding), !finding.own_file_changed(reviewed))
+        (!gate_settings.is_worth_a_call(finding), !finding.own_file_changed(reviewed))
     });
     for finding in findings {
         let own_file = finding.path().and_then(|path| positions.get(path)).copied();
@@ -286,8 +294,8 @@ fn assign_findings(
         let best = readable.min_by_key(|section| {
             (edited_in(section).is_empty(), section.due.is_empty(), section.name != finding.section)
         });
-        let Some(section) =
-            best.filter(|section| !section.due.is_empty() || policy.is_worth_a_call(finding))
+        let Some(section) = best
+            .filter(|section| !section.due.is_empty() || gate_settings.is_worth_a_call(finding))
         else {
             continue;
         };

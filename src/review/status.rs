@@ -65,11 +65,11 @@ pub fn current(repo: &Repo, store: &LedgerStore) -> Result<(BranchLedger, RepoSt
     if !is_running && let Some(review) = &ledger.run {
         // If the criteria can no longer be read, the empty id reports the rubric as changed.
         now.rubric = Some(current_rubric(repo, &ledger, review).unwrap_or_default());
-        now.standing = freshness(repo, store, &ledger, &review.target)?;
-        now.panel_gap = panel::gap_after_run(repo, store, &ledger)?;
+        now.freshness = freshness(repo, store, &ledger, &review.target)?;
+        now.panel_gap = panel::gap_after_review(repo, store, &ledger)?;
     }
     if !is_running {
-        update_findings(repo, store, &mut ledger, now.standing)?;
+        update_findings(repo, store, &mut ledger, now.freshness)?;
         now.unstaged = unstaged_fixes_of(repo, &ledger)?;
     }
     now.on_disk = lines_on_disk(repo, &ledger)?;
@@ -119,7 +119,7 @@ pub(super) fn lines_on_disk(
 
 /// The current change, taken from the same source as `review`: the work tree, the
 /// branch, or by default the index. A range, a plan or an audit is taken as it was reviewed.
-pub fn current_work<'r>(
+pub fn current_change<'r>(
     repo: &'r Repo,
     review: Option<&StoredReview>,
 ) -> Result<CheckedChange<'r>> {
@@ -187,7 +187,7 @@ fn change_of_status<'r>(repo: &'r Repo, ledger: &BranchLedger) -> Result<Checked
     if let Some(checked) = commit.and_then(|target| CheckedChange::of_target(repo, target).ok()) {
         return Ok(checked);
     }
-    let checked = current_work(repo, ledger.run.as_ref())?;
+    let checked = current_change(repo, ledger.run.as_ref())?;
     if checked.changes.is_empty()
         && !checked.has_commits()
         && ledger.open_findings().next().is_some()

@@ -33,7 +33,7 @@ pub struct CliConstraints {
     /// Lines for `unenforced` that apply only when the CLI works with its own tools.
     pub own_tool_gaps: Vec<String>,
     /// Why the CLI cannot use rubber-duck's tools, such as a policy that forbids our MCP server.
-    pub bars_our_tools: Option<String>,
+    pub forbids_our_tools: Option<String>,
     /// Why the CLI's own tools cannot be confined to one folder.
     pub reads_elsewhere: Option<String>,
     /// Why the CLI cannot review here at all.

@@ -5,7 +5,7 @@
 //!
 //! A company's policy can drop an MCP server silently. The CLI then still calls its model and exits
 //! with code 0, with a verdict for which nothing was read. There are two defences. The adapters
-//! read the policy's files before the call (see `CliConstraints::bars_our_tools`), and [`run`]
+//! read the policy's files before the call (see `CliConstraints::forbids_our_tools`), and [`run`]
 //! fails a call in which the CLI never asked for the list of our tools. In both cases the engine
 //! falls back to the CLI's own file tools.
 

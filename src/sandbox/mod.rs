@@ -87,7 +87,7 @@ pub struct Layout {
     pub copy: PathBuf,
     /// The path at which commands see the copy. An editable install refers to the checkout by its
     /// path, so with the copy anywhere else, Python would import the user's work tree.
-    pub place: PathBuf,
+    pub checkout: PathBuf,
     pub dependencies: Vec<Dependency>,
     /// Whether commands get the user's toolchains and package caches, and not only the system's.
     pub has_toolchains: bool,

@@ -74,7 +74,7 @@ fn run_canaries(enforcer: &Enforcer) -> Result<()> {
     let binary = fs_err::canonicalize(std::env::current_exe()?)?;
     let layout = Layout {
         copy: top.join("copy"),
-        place: top.join("checkout"),
+        checkout: top.join("checkout"),
         readable: vec![binary.clone(), top.join(GIVEN)],
         ..Layout::default()
     };

@@ -23,7 +23,7 @@ use crate::sys::{files, interrupt, own_secrets};
 pub struct View {
     /// The real path of the throwaway copy of the code.
     pub copy: PathBuf,
-    /// The path at which commands should see the copy, which is [`Layout::place`].
+    /// The path at which commands should see the copy, which is [`Layout::checkout`].
     pub checkout: PathBuf,
     /// Whether a directory can be made to appear at another path. On macOS it cannot.
     pub has_mounts: bool,
@@ -62,7 +62,7 @@ impl View {
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let mut view = Self {
             copy: layout.copy.clone(),
-            checkout: layout.place.clone(),
+            checkout: layout.checkout.clone(),
             has_mounts,
             root: directory.join("root"),
             home: home.filter(|home| home.parent().is_some()).unwrap_or("/home/nobody".into()),
@@ -252,7 +252,8 @@ impl Filter<'_> {
         let contains = |path: &PathBuf| path.starts_with(source);
         let lies_in = |path: &PathBuf| path != home && source.starts_with(path);
         !self.private.iter().any(lies_in)
-            && (kind <= Kind::Prefix || !home.starts_with(source) && !contains(&self.layout.place))
+            && (kind <= Kind::Prefix
+                || !home.starts_with(source) && !contains(&self.layout.checkout))
             && self.layout.rules.denial(source).is_none()
     }
 
@@ -385,7 +386,8 @@ mod tests {
         std::fs::write(source.join("lib/own.pth"), format!("{}/src\n", place.display())).unwrap();
         std::fs::write(source.join("lib/signing.p12"), [0, 1, 2]).unwrap();
         let dependencies = vec![Dependency { mount_point: source.clone(), source }];
-        let layout = Layout { copy: copy.clone(), place, dependencies, ..Layout::default() };
+        let layout =
+            Layout { copy: copy.clone(), checkout: place, dependencies, ..Layout::default() };
         let view = View::new(&layout, &top.join("own"), false).unwrap();
 
         let tree = view.trees.iter().find(|tree| tree.mount_point.ends_with(".venv")).unwrap();

@@ -225,7 +225,7 @@ impl<'a> CheckSandbox<'a> {
         }
         let layout = Layout {
             copy: snapshot.root().to_owned(),
-            place: snapshot.root().to_owned(),
+            checkout: snapshot.root().to_owned(),
             has_toolchains: true,
             readable,
             writable: options.allow_writes.clone(),

@@ -24,7 +24,7 @@ use crate::change::skip::SETTINGS_FILE;
 use crate::engine::examine::{Engine, Step, Task};
 use crate::engine::excerpt::{self, Excerpt};
 use crate::engine::proof::Examined;
-use crate::engine::reviewer_files::Grounder;
+use crate::engine::reviewer_files::PlaceFinder;
 use crate::finding::place::{Grounding, NamedPlace};
 use crate::git::shown::DiffRequest;
 use crate::ledger::{FileStatus, PlannedCost};
@@ -120,7 +120,7 @@ fn gather_brief(
     let (change, most_bytes) = (&setup.change, diff_budget(session, reviewer));
     let exclusions = &session.exclusions;
     let wanted = BriefRequest {
-        showing: DiffRequest {
+        diff: DiffRequest {
             base: &change.merge_base,
             tree: &change.head,
             attributes_from: &change.merge_base,
@@ -228,8 +228,8 @@ impl SecondReview<'_> {
 
     /// Finds the place that an item names. `None` unless the file exists. The lines are not checked
     /// here, since wrong ones only cost the item its inline comment.
-    fn locate_item(&self, named: &NamedPlace, grounder: &Grounder<'_>) -> Option<ItemPlace> {
-        let file = grounder.locate(&NamedPlace { start_line: 0, end_line: 0, ..named.clone() });
+    fn locate_item(&self, named: &NamedPlace, place_finder: &PlaceFinder<'_>) -> Option<ItemPlace> {
+        let file = place_finder.locate(&NamedPlace { start_line: 0, end_line: 0, ..named.clone() });
         let path = file.path.filter(|_| file.grounding != Grounding::NotFound)?;
         let Setup { pull, change, .. } = self.setup;
         let commits = [&change.merge_base, &change.head];
@@ -273,10 +273,10 @@ impl Task for SecondReview<'_> {
         Ok(prompts::review(self.session, self.setup, self.brief, access, &self.earlier, objection))
     }
 
-    fn parse(&self, answer: Value, grounder: &Grounder<'_>) -> Result<Answer, String> {
+    fn parse(&self, answer: Value, place_finder: &PlaceFinder<'_>) -> Result<Answer, String> {
         self.answer.replace(answer.clone());
         let mut answer =
-            Answer::check(answer, &self.earlier, |named| self.locate_item(named, grounder))?;
+            Answer::check(answer, &self.earlier, |named| self.locate_item(named, place_finder))?;
         self.run_reproductions(&mut answer.items);
         Ok(answer)
     }

@@ -180,7 +180,7 @@ impl Setup {
         let first_review = self.first_review.as_ref().map_or("", |review| &review.comment.body);
         let names: String = self.files.iter().map(|file| format!("{}\n", file.path())).collect();
         let deny_filter = session.deny_filter();
-        let allowed = self.files.iter().filter(|file| !deny_filter.may_cover(&file.change));
+        let allowed = self.files.iter().filter(|file| !deny_filter.may_deny(&file.change));
         let patches = session.workspace.repo.masked_patches(&Vec::from_iter(allowed.cloned()))?;
         write("pr-body.md", self.pull.body.as_bytes())?;
         write("first-review.md", first_review.as_bytes())?;
@@ -246,7 +246,7 @@ fn compare(
         return Ok(Some(Comparison { is_same_change: true, ..Comparison::default() }));
     }
     // Replay the old change on the current base. Whatever still differs from the head is new.
-    let replayed = repo.replay(old, &change.merge_base)?;
+    let replayed = repo.apply_to_base(old, &change.merge_base)?;
     let beyond =
         replayed.map(|tree| repo.changes(&tree, &change.head, &Paths::default())).transpose()?;
     let old_files = repo.diff(old.base, old.head, &session.exclusions)?;
@@ -287,7 +287,7 @@ fn reviewer_files(
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);
     let deny_filter = session.deny_filter();
-    let denied = changes.clone().filter(|change| deny_filter.may_cover(change));
+    let denied = changes.clone().filter(|change| deny_filter.may_deny(change));
     let denied = Vec::from_iter(denied.flat_map(FileChange::paths));
     Ok(ReviewerFiles::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
 }

@@ -28,7 +28,7 @@ use crate::git::receipts::RECEIPTS_REF;
 use crate::ledger::FileResult;
 use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::covering::chains::Chains;
-use crate::ledger::covering::{PassLookup, drop_lapsed, renamed_paths, uncovered};
+use crate::ledger::covering::{PassLookup, drop_invalid, renamed_paths, uncovered};
 use crate::ledger::matching::FindingMatcher;
 use crate::ledger::store::LedgerStore;
 use crate::receipt::fetched::{self, Fetched, FetchedReceipts};
@@ -116,7 +116,7 @@ pub fn push(
     let remotes = repo.remotes_with_receipts(Some(&base), &[repo.push_address(&remote)?])?;
     let mut gate = receipts::judge(&checked, &tree, &base, signers, Fetched::of(repo, &remotes))?;
     gate.notes.extend(local.notes);
-    Ok(PushedReceipt { receipt: id, is_new, remote: fetched::shown(&remote), base, gate })
+    Ok(PushedReceipt { receipt: id, is_new, remote: fetched::without_login(&remote), base, gate })
 }
 
 /// The bytes that are signed and pushed.
@@ -173,7 +173,7 @@ fn deliver(
     Err(refuse(
         format!(
             "{} did not take the receipt: {}",
-            fetched::shown(remote),
+            fetched::without_login(remote),
             text::one_line(&text::clip(&stderr, 600))
         ),
         format!("it must let you push {RECEIPTS_REF}; or name another remote, such as your fork"),
@@ -279,7 +279,7 @@ fn passes_to_publish(
                 && on_branch.contains(&(&change.path, &change.new))
     });
     around.extend(earlier);
-    drop_lapsed(checked, &mut around)?;
+    drop_invalid(checked, &mut around)?;
     passes.extend(around);
     Ok(passes)
 }

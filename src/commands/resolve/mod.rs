@@ -27,7 +27,7 @@ use crate::ledger::decisions::Chosen;
 use crate::ledger::matching::FindingMatcher;
 use crate::ledger::store::LedgerStore;
 use crate::report::formats::terminal;
-use crate::review::status::{self, current_work};
+use crate::review::status::{self, current_change};
 use crate::sys::own_secrets;
 
 /// At most this many of the named ids are looked up beyond the change's own findings, since a range
@@ -184,7 +184,7 @@ fn answer_findings(
     answer: &UserAnswer,
 ) -> Result<Vec<Finding>> {
     let ledger = store.read()?;
-    let checked = &current_work(repo, ledger.run.as_ref())?;
+    let checked = &current_change(repo, ledger.run.as_ref())?;
     let ranges = match chosen {
         Chosen::Ids(ranges) => ranges.as_slice(),
         Chosen::Impact(_) => &[],

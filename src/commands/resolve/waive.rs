@@ -68,7 +68,7 @@ pub fn waive(
     let mut allows = HashMap::new();
     for (base, change) in paths.iter().flat_map(|path| changes_of(path, &candidates)) {
         if !allows.contains_key(base) {
-            allows.insert(base, Settings::committed(repo, Some(base))?.policy().allow_waive);
+            allows.insert(base, Settings::committed(repo, Some(base))?.gate_settings().allow_waive);
         }
         if !allows[base] {
             return Err(refuse(

@@ -73,7 +73,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let unstored = Mutex::new(Vec::new());
     let observe = |update: Update<'_>| match update {
         Update::Begun if args.background => tell_parent_begun(),
-        Update::Paying(planned) if !args.background => {
+        Update::Planned(planned) if !args.background => {
             output::note(&format!("Reviewing {description}: {planned}"))
         }
         Update::Unstored(verdict) => {

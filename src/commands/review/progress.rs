@@ -48,7 +48,7 @@ impl ProgressLines {
                 self.terminal.suspend(|| output::prose_note(&format!("  {section}: {result}")));
             }
             Update::Note(note) => self.terminal.suspend(|| output::prose_note(note)),
-            Update::Begun | Update::Paying(_) | Update::Started { .. } | Update::Unstored(_) => {}
+            Update::Begun | Update::Planned(_) | Update::Started { .. } | Update::Unstored(_) => {}
         }
     }
 }

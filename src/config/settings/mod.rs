@@ -134,7 +134,7 @@ impl Settings {
         Exclusions::new(&self.exclude).unwrap_or_default()
     }
 
-    pub fn policy(&self) -> GateSettings {
+    pub fn gate_settings(&self) -> GateSettings {
         GateSettings { allow_waive: self.allow_waive.unwrap_or(true), fail_on: self.fail_on }
     }
 

@@ -21,7 +21,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::chains::Chains;
-use super::{PassLookup, drop_lapsed, linked};
+use super::{PassLookup, drop_invalid, linked};
 use crate::base::error::Result;
 use crate::change::target::{Source, Target};
 use crate::change::{FileChange, Oid};
@@ -159,7 +159,7 @@ impl PassLookup<'_> {
         }
         let steps = Vec::from_iter(steps);
         let mut passes = self.passes_around(&steps)?;
-        drop_lapsed(self.checked, &mut passes)?;
+        drop_invalid(self.checked, &mut passes)?;
         let chains = linked(self.checked, &steps, &passes)?;
         for candidates in all {
             candidates.retain_mut(|candidate| {
@@ -198,7 +198,7 @@ impl PassLookup<'_> {
             return Ok(chains);
         };
         let of_branch = PassLookup { checked: &reviewed, ..*self }.by_passes(&reviewed.changes)?;
-        let allows_waivers = self.checked.settings()?.policy().allow_waive;
+        let allows_waivers = self.checked.settings()?.gate_settings().allow_waive;
         // If a commit since the merge base already had the reviewed version, going back to it
         // reverts whatever came after. No review has seen that.
         let unreplaced = candidates.iter().filter(|candidate| !candidate.is_replaced);

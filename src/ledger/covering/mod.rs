@@ -13,7 +13,7 @@
 //!    `branch_review`.
 //!
 //! Some passes are valid only under a condition. A waiver needs a base that allows waivers, and a
-//! skip for a git attribute needs a base with that attribute (`drop_lapsed`). Half of a rename
+//! skip for a git attribute needs a base with that attribute (`drop_invalid`). Half of a rename
 //! needs its other half (`chains`).
 
 mod branch_review;
@@ -70,7 +70,7 @@ impl PassLookup<'_> {
             return Ok(chains);
         }
         let mut passes = self.passes_around(&left)?;
-        drop_lapsed(self.checked, &mut passes)?;
+        drop_invalid(self.checked, &mut passes)?;
         chains.extend(linked(self.checked, &left, &passes)?);
 
         let left = uncovered(changes, &chains);
@@ -177,9 +177,9 @@ pub fn carried(
 /// Drops the results that are not valid for this change: a waiver if the base forbids waivers, and
 /// a file that was skipped for a git attribute if the base lacks that attribute. Otherwise a branch
 /// could exempt itself: the attribute in one commit, the file in the next.
-pub fn drop_lapsed(checked: &CheckedChange<'_>, results: &mut Vec<FileResult>) -> Result<()> {
+pub fn drop_invalid(checked: &CheckedChange<'_>, results: &mut Vec<FileResult>) -> Result<()> {
     let is_waiver = |result: &FileResult| result.reading.is_waived();
-    if results.iter().any(is_waiver) && !checked.settings()?.policy().allow_waive {
+    if results.iter().any(is_waiver) && !checked.settings()?.gate_settings().allow_waive {
         results.retain(|result| !is_waiver(result));
     }
     let skips =
@@ -190,7 +190,7 @@ pub fn drop_lapsed(checked: &CheckedChange<'_>, results: &mut Vec<FileResult>) -
     let attributes =
         checked.repo.attributes(checked.trusted()?, skips.iter().map(|skip| &skip.change))?;
     for (skip, attributes) in skips.into_iter().zip(attributes) {
-        if skip.skip_by_attribute().is_some_and(|then| then.holds_beside(attributes)) {
+        if skip.skip_by_attribute().is_some_and(|then| then.is_still_valid(attributes)) {
             results.push(skip);
         }
     }

@@ -64,7 +64,7 @@ impl LedgerStore {
     }
 
     /// Makes this process the branch's running review. `None` while another review is running.
-    pub fn claim(&self) -> Result<Option<ReviewLock>> {
+    pub fn lock_for_review(&self) -> Result<Option<ReviewLock>> {
         let checked_out = self.checked_out.as_deref().filter(|own| own.branch != self.branch);
         let locks = checked_out.into_iter().chain([self]).map(Self::lock);
         Ok(locks.collect::<Result<Option<_>>>()?.map(ReviewLock))

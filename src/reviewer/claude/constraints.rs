@@ -62,7 +62,7 @@ pub fn for_project(project: &Project) -> Result<CliConstraints> {
         has_shell: managed.file_allowing_commands().is_none(),
         overrides: managed.overrides(),
         own_tool_gaps: managed.own_tool_gaps(),
-        bars_our_tools: managed.bars_our_tools(),
+        forbids_our_tools: managed.forbids_our_tools(),
         reads_elsewhere: managed.reads_elsewhere(),
         obstacle: untrusted_provider(&layers, &environment(plain), &review_environment),
         needs_sandbox: None,
@@ -227,7 +227,7 @@ impl ManagedSettings {
     }
 
     /// Why claude would not start our MCP server, or not call its tools.
-    fn bars_our_tools(&self) -> Option<String> {
+    fn forbids_our_tools(&self) -> Option<String> {
         if let Some((path, _)) = &self.servers {
             return Some(format!("{} allows no other MCP server", path.display()));
         }

@@ -40,7 +40,7 @@ pub fn for_project(project: &Project) -> CliConstraints {
         has_shell: true,
         overrides: overrides(&config),
         own_tool_gaps: Vec::new(),
-        bars_our_tools: bars_our_tools(&config),
+        forbids_our_tools: forbids_our_tools(&config),
         reads_elsewhere,
         obstacle: forced.filter(|forced| forced.usable.is_none()).map(|forced| {
             let reason = format!(
@@ -57,7 +57,7 @@ pub fn for_project(project: &Project) -> CliConstraints {
 }
 
 /// Why codex cannot be given rubber-duck's tools in place of its own.
-fn bars_our_tools(config: &Config) -> Option<String> {
+fn forbids_our_tools(config: &Config) -> Option<String> {
     let listed = config.requirements.get("mcp_servers");
     if listed.is_some_and(|servers| servers.get(SERVER).is_none()) {
         return Some(format!("{REQUIREMENTS} does not allow our MCP server"));

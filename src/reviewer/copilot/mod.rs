@@ -66,7 +66,7 @@ fn constraints_of(project: &Project) -> Result<CliConstraints> {
     }
     let managed = project::read_json_settings(Path::new(MANAGED), "copilot")?;
     let rules = with_real_paths(deny_rules_in(&managed, &project.root, MANAGED));
-    let bars_our_tools = over_mcp::forbids_our_server(&managed)
+    let forbids_our_tools = over_mcp::forbids_our_server(&managed)
         .then(|| format!("{MANAGED} does not allow our MCP server"));
     let allows_files = permissions(&managed, "allow").any(|rule| rule.starts_with("Read"));
     let reads_elsewhere =
@@ -74,7 +74,7 @@ fn constraints_of(project: &Project) -> Result<CliConstraints> {
     Ok(CliConstraints {
         rules,
         overrides,
-        bars_our_tools,
+        forbids_our_tools,
         reads_elsewhere,
         account: account(),
         ..CliConstraints::default()

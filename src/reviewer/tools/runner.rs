@@ -81,7 +81,7 @@ impl Runner {
         let differences = tool_files.write_copy(side, &copy)?;
         let layout = Layout {
             copy,
-            place: tool_files.project.clone(),
+            checkout: tool_files.project.clone(),
             dependencies: tool_files.dependencies(side)?,
             has_toolchains: true,
             readable: self.setup.readable.clone(),
@@ -104,7 +104,7 @@ impl Runner {
     }
 
     /// Runs the script in a new copy of the reviewed files, which no other command has touched.
-    pub fn run_afresh(&mut self, tool_files: &mut ToolFiles, script: &str) -> Result<Ran> {
+    pub fn run_in_new_copy(&mut self, tool_files: &mut ToolFiles, script: &str) -> Result<Ran> {
         if !self.has_time_left() {
             return Err(Failure::system("the time for commands is used up; --stall raises it"));
         }

@@ -282,14 +282,15 @@ fn hook_health(repo: &Repo, event: HookEvent) -> HookHealth {
         Ok(setup) => setup,
         Err(failure) => return absent(failure),
     };
-    let Some(entry) = setup.best_wire() else { return absent(setup.absence()) };
-    let live = entry.fault.is_none() && entry.off_here.is_none();
-    let failures =
-        [entry.fault, entry.off_here, entry.blind_spot, stale_binary(&setup)].into_iter().flatten();
+    let Some(entry) = setup.best_entry() else { return absent(setup.absence()) };
+    let live = entry.fault.is_none() && entry.off_in_this_shell.is_none();
+    let failures = [entry.fault, entry.off_in_this_shell, entry.blind_spot, stale_binary(&setup)]
+        .into_iter()
+        .flatten();
     HookHealth {
         event,
         live,
-        through: Some(entry.through),
+        through: Some(entry.location),
         ours: entry.is_ours,
         last_ran,
         problems: failures.map(Problem::from).collect(),

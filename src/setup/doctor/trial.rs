@@ -110,7 +110,7 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
         criteria: Some(Vec::new()),
         language: None,
         exclusions: defaults.exclusions(),
-        policy: defaults.policy(),
+        gate_settings: defaults.gate_settings(),
         section_bytes: defaults.section_bytes(),
         window_bytes: None,
         max_calls: Some(1),
