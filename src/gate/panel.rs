@@ -123,7 +123,11 @@ pub fn gap_after_review(
     // So it is checked as that hook would check it.
     let (target, is_staged) = (&run.target, run.target.source == Source::Index);
     let base = target.tip.as_ref().filter(|_| is_staged).unwrap_or(&target.base);
-    if Settings::committed(repo, Some(base))?.panel().is_empty() || repo.is_stale(target)? {
+    // Git may have pruned a reviewed commit, and then no gate will ask about it.
+    let Ok(settings) = Settings::committed(repo, Some(base)) else {
+        return Ok(PanelGap::default());
+    };
+    if settings.panel().is_empty() || repo.is_stale(target)? {
         return Ok(PanelGap::default());
     }
     let checked = if is_staged {
@@ -131,7 +135,6 @@ pub fn gap_after_review(
     } else {
         CheckedChange::of_target(repo, target)
     };
-    // Git may have pruned a reviewed commit, and then no gate will ask about it.
     let Ok(checked) = &checked else { return Ok(PanelGap::default()) };
     let PanelCover { mut gap, partly_passed, .. } = cover_by_ledger(store, checked)?;
     let reviewed = HashSet::<_>::from_iter(run.files().flat_map(|file| file.paths()));

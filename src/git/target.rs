@@ -325,6 +325,11 @@ impl Repo {
         Ok(changes.into_iter().map(|change| change.path).collect())
     }
 
+    /// Whether git has pruned the base or the files of a stored `target`, as it may after an amend.
+    pub fn has_pruned(&self, target: &Target) -> bool {
+        self.tree_of(&target.base).and(self.tree_of(&target.tree)).is_err()
+    }
+
     /// Whether the index, the work tree or the branch that `target` came from now has a different
     /// change. The same change on a new base, as after a clean rebase, is not stale.
     pub fn is_stale(&self, target: &Target) -> Result<bool> {

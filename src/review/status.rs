@@ -124,9 +124,9 @@ pub fn current_change<'r>(
     review: Option<&StoredReview>,
 ) -> Result<CheckedChange<'r>> {
     let target = review.and_then(|review| match (review.target.source, &review.target.base_ref) {
-        // Git may have pruned what was reviewed.
-        _ if review.target.subject.is_some() => Some(review.target.clone())
-            .filter(|own| repo.tree_of(&own.base).and(repo.tree_of(&own.tree)).is_ok()),
+        _ if review.target.subject.is_some() => {
+            Some(review.target.clone()).filter(|own| !repo.has_pruned(own))
+        }
         (Source::Disk, _) => repo.target(&Selection::Worktree, Paths::default()).ok(),
         (Source::Head, Some(base)) => repo.branch(base).ok(),
         (Source::Index, Some(base)) => repo.branch_and_staged(base).ok(),

@@ -12,6 +12,18 @@ fn hooked() -> World {
 }
 
 #[test]
+fn a_review_whose_base_git_has_pruned_can_still_be_answered() {
+    let world = World::with_change("NIT: vague");
+    world.review("", 3);
+    world.sh("git commit -q --amend --only -m reworded");
+    world.sh("git reflog expire --expire=now --all; rm -f .git/ORIG_HEAD; git gc -q --prune=now");
+    world.duck("resolve F1 --reject no").exits(0);
+    world.duck("status").exits(0);
+    world.duck("resolve calc.py --waive hurry").exits(0);
+    world.gate("", 0);
+}
+
+#[test]
 fn settings_that_git_cannot_read_do_not_count_as_no_settings() {
     let world = World::new();
     world.commit(&[(".rubber-duck.toml", "reviewer = ['codex', 'claude']\n")]);

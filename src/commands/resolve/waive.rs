@@ -220,6 +220,7 @@ fn candidates(repo: &Repo, ledger: &BranchLedger, base: Option<&str>) -> Result<
         candidates.push(of(&Selection::Worktree)?);
     }
     if let Some(run) = &ledger.run
+        && !repo.has_pruned(&run.target)
         && !repo.is_stale(&run.target)?
     {
         candidates.insert(1, Candidate::new(run.target.clone(), run.files().cloned()));
