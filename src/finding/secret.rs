@@ -90,7 +90,6 @@ impl Finding {
         let first = places.next();
         let further = places.take(MOST_FURTHER_PLACES);
         let further = further.map(|secret| format!("{}:{}", secret.path, secret.lines.0)).collect();
-        let reviewer = self.details.reviewer.clone();
         if let Some(first) = first {
             self.details.move_to_file(&first.path);
             self.details.move_to(first.lines);
@@ -101,13 +100,25 @@ impl Finding {
                 self.note_occurrence(change, &[]);
                 self.round_effect =
                     Some(if is_new { RoundEffect::New } else { RoundEffect::Repeated });
-                self.log(FindingEvent::Raised { reviewer }, now);
+                self.log(FindingEvent::Raised { reviewer: self.details.reviewer.clone() }, now);
             }
-        } else if self.is_fixed && self.fixes.is_empty() && !change.is_history {
-            self.note_fix(change, &[]);
+        } else if self.awaits_removal_note() && !change.is_history {
+            self.note_secret_removed(change, now);
             self.round_effect = Some(RoundEffect::Closed);
-            let why = "the change no longer adds this secret".to_owned();
-            self.log(FindingEvent::RuledFixed { reviewer, why }, now);
         }
+    }
+
+    /// Whether this finding's secret is gone from the change that it was last matched to, although
+    /// no fix says so yet.
+    pub fn awaits_removal_note(&self) -> bool {
+        self.is_on_secret() && self.is_fixed && self.fixes.is_empty()
+    }
+
+    /// Records as the finding's fix that `change` no longer adds its secret.
+    pub fn note_secret_removed(&mut self, change: &ReviewedChange, now: Timestamp) {
+        self.note_fix(change, &[]);
+        let reviewer = self.details.reviewer.clone();
+        let why = "the change no longer adds this secret".to_owned();
+        self.log(FindingEvent::RuledFixed { reviewer, why }, now);
     }
 }

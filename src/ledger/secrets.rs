@@ -31,13 +31,22 @@ impl BranchLedger {
     }
 
     /// Raises findings for the `secrets` of waived files, and returns them. They belong to no
-    /// review, so the gate finds them by their secrets alone.
+    /// review, so the gate finds them by their secrets alone. `removed` has the earlier findings
+    /// whose secret is gone, and each of them gets its fix.
     pub fn note_waived_secrets(
         &mut self,
         secrets: &[&FileSecret],
+        removed: &[FindingId],
         change: &ReviewedChange,
         now: Timestamp,
     ) -> Vec<Finding> {
+        for finding in self.all_findings().into_iter().filter(|one| removed.contains(&one.number)) {
+            // The latest review may have read a version that still has the secret. The finding
+            // keeps its status in that review, or that version would get a pass.
+            let is_fixed = finding.is_fixed;
+            finding.note_secret_removed(change, now);
+            finding.is_fixed = is_fixed;
+        }
         let mut raised = self.secret_findings(secrets, now);
         raised.iter_mut().for_each(|finding| finding.follow_secret(change, now));
         self.other_findings.extend(raised.iter().cloned());

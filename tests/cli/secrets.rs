@@ -68,6 +68,26 @@ fn a_waiver_without_a_review_does_not_let_it_through() {
 }
 
 #[test]
+fn a_waiver_closes_the_finding_once_the_secret_is_gone() {
+    for first in ["resolve client.py --waive hurry", "review"] {
+        let world = World::new();
+        world.stage(&[("client.py", &client(1))]);
+        world.duck(first).prints("F1");
+        world.stage(&[("client.py", "token = read_token()\n")]);
+        world.duck("resolve client.py --waive hurry").exits(0);
+        world.gate("", 0);
+        world.sh("git commit -qm client; git switch -qc other HEAD~");
+        world.duck("show F1").prints("the change no longer adds this secret");
+        assert_eq!(world.duck("log --open --format json").json("log")["open"], json!([]));
+
+        world.stage(&[("client.py", &client(1))]);
+        let result = world.gate("", 3);
+        assert_eq!(statuses(&result), "F1 open");
+        assert_eq!(result["uncovered"], json!(["client.py"]));
+    }
+}
+
+#[test]
 fn a_waiver_raises_no_second_finding_after_a_review() {
     let world = with_a_leak();
     world.duck("resolve client.py --waive hurry").exits(0);

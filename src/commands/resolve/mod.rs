@@ -141,10 +141,11 @@ fn waived_text(Waived { files, findings }: &Waived) -> String {
     let names = text::some_of(&Vec::from_iter(files));
     let mut lines = vec![format!("Waived {}: {names}", text::count(files.len(), "file"))];
     if !findings.is_empty() {
-        lines.push(
-            "A waiver does not let a secret through. Remove it, or answer its finding:".into(),
-        );
+        lines.push("A waiver does not let a secret through:".into());
         lines.extend(findings.iter().map(|finding| terminal::finding_line(&finding.into())));
+        lines.push(
+            "Remove the secret, stage the file and waive it again. If it is only a fixture: rubber-duck resolve ID --reject WHY".into(),
+        );
     }
     lines.join("\n")
 }

@@ -83,7 +83,7 @@ pub fn waive(
     // The findings come first, so that an error leaves no waiver without them.
     let mut findings = Vec::new();
     for candidate in &candidates {
-        findings.extend(raise_secrets(repo, store, candidate, &waivers)?);
+        findings.extend(search_for_secrets(repo, store, candidate, &waivers)?);
     }
     store.add_passes(&waivers)?;
     store.update(|ledger, _| {
@@ -93,9 +93,10 @@ pub fn waive(
     Ok(Waived { files: waivers.into_iter().map(|waiver| waiver.change.path).collect(), findings })
 }
 
-/// Raises a finding for each secret that the candidate's waived files add, as a review would. A
-/// waiver stands in for the reviewer, and the search for secrets needs none.
-fn raise_secrets(
+/// Raises a finding for each secret that the candidate's waived files add, and closes those whose
+/// secret is gone, as a review would. A waiver stands in for the reviewer, and the search for
+/// secrets needs none.
+fn search_for_secrets(
     repo: &Repo,
     store: &LedgerStore,
     Candidate { target, changes }: &Candidate,
@@ -113,11 +114,15 @@ fn raise_secrets(
     let mut added = loaded.secrets.added.clone();
     added.retain(|secret| paths.contains(&secret.path));
     let secrets = without_finding(&added, &matched.findings);
-    if secrets.is_empty() {
+    let removed = matched.findings.iter().filter(|finding| finding.awaits_removal_note());
+    let removed = Vec::from_iter(removed.map(|finding| finding.number));
+    if secrets.is_empty() && removed.is_empty() {
         return Ok(Vec::new());
     }
     let change = reviewed_change::new(repo, store, target, &matched, loaded)?;
-    store.update(|ledger, now| Ok(ledger.note_waived_secrets(&secrets, &change, now)))
+    store.update_with(&removed, |ledger, now| {
+        Ok(ledger.note_waived_secrets(&secrets, &removed, &change, now))
+    })
 }
 
 /// The files that the arguments mean. An argument is first tried as the name of a changed file, and
