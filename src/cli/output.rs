@@ -134,6 +134,8 @@ pub fn note_hint(failure: &Failure) {
 pub fn note_next_step(failure: &Failure) {
     if failure.hint.is_some() {
         note_hint(failure);
+    } else if failure.kind == FailureKind::NoVerdict {
+        prose_note("hint: run the command again, perhaps with another reviewer");
     } else if failure.kind != FailureKind::SetUp && !failure.is_cancelled() {
         prose_note(
             "hint: fix that, and run the command again; `rubber-duck doctor` checks the set-up",

@@ -18,7 +18,8 @@
 //! 2. Appends the diff to the instructions itself ([`excerpt`]), so it knows which lines were sent.
 //! 3. Runs the reviewer, confined, under a monitor (see [`crate::run`]).
 //! 4. Checks that the files have not changed, and that the reviewer's output shows no write and a
-//!    valid verdict. A reviewer that has tools must have read something before that verdict.
+//!    valid verdict. A reviewer that has tools must have read something before that verdict, since
+//!    one whose tools are all broken would judge the diff without the code around it.
 //! 5. Returns the verdict with its [`proof::Evidence`], which says which files count as read.
 //!
 //! [`health`] makes the checks that need no model, for `doctor`.
@@ -31,10 +32,10 @@
 //! evidence lists `stats.py` as read. The same call could have ended in other ways:
 //!
 //! - claude replies without reading anything. The result is `Unusable`, and nothing counts as read.
-//! - claude compacts its conversation. The result is `Proven` so that the finding is kept, but
-//!   `Evidence::unproven` is set and `stats.py` stays unread.
-//! - With `--in-place`, you edit `stats.py` during the call. The result is an error, since nobody
-//!   can tell which version the model read.
+//! - claude compacts its conversation. Its finding is still worth having, so the result is `Proven`.
+//!   But it may have lost the diff, so `Evidence::unproven` says that, and `stats.py` stays unread.
+//! - With `--in-place` the reviewer reads your work tree, and not a snapshot of it. If you edit
+//!   `stats.py` during the call, the result is an error: nobody can tell which version it read.
 
 pub mod examine;
 pub mod excerpt;

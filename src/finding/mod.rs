@@ -5,10 +5,15 @@
 //! amend or cosmetic edit. Tied to a file or a branch, it would hold up unrelated work.
 //!
 //! **The remedy.** A finding is tied to an *edit*: the lines that the reviewed diff adds or removes
-//! at the finding's place. Each report of it stores that edit in an *occurrence*, and the ruling
-//! `fixed` stores the user's later edits as a *fix*. So "fixed" is no stored status: each command
-//! works out whether the change at hand has the edit without the fix. If the edit is rewritten, the
-//! finding stays with its *line of work* (its branch, commit or worktree) until a ruling.
+//! at the finding's place. Each time that a reviewer reports the finding, we store that edit in an
+//! *occurrence*. When a reviewer rules it fixed, we store the user's later edits as a *fix*.
+//!
+//! A finding is therefore not open or fixed once and for all. Each command asks whether the change
+//! at hand has the edit, and whether it also has the fix.
+//!
+//! A user may also rewrite the edit, so that we no longer recognise it. That need not repair
+//! anything. So until a reviewer has ruled on the new code, the finding stays open on its *line of
+//! work*: the branch, commit or worktree on which it was raised.
 //!
 //! **A worked case.**
 //!
@@ -24,7 +29,8 @@
 //!
 //! **The files.** This one has the stored `Finding`, and what the user's answers do to it.
 //!
-//! - `verdict` parses a reviewer's reply, and `launcher_verdict` the launcher's simpler form.
+//! - `verdict` parses a reviewer's reply. `launcher_verdict` parses the simpler reply to a launcher
+//!   command, such as `rubber-duck codex`, which uses no ledger.
 //! - `details` has what the reviewer said of a finding, including its `place` and `reproduction`.
 //! - `repeat` decides whether a reported finding is a known one. `occurrence` records a report, and
 //!   `fix` records the ruling `fixed`.
@@ -35,9 +41,16 @@
 //! - `keys` lets the ledger find a change's findings without reading all of them.
 //!
 //! **Stored names.** These types are a stored format, so read "Stored formats" in
-//! `docs/reference.md` before you change them. Some keys, and the fields named after them, use
-//! older words: `sightings` are occurrences, a fix's `work` is its line of work and its `content`
-//! is an occurrence, `where` is a place, and `answer` is only the owner's reply to a question.
+//! `docs/reference.md` before you change them. Some keys, and the fields named after them, do
+//! not use the glossary's words:
+//!
+//! | Stored as | It means |
+//! |---|---|
+//! | `sightings` | The occurrences |
+//! | A fix's `work` | The line of work on which it was made |
+//! | A fix's `content` | The change that was ruled fixed, in the shape of an occurrence |
+//! | `where` | The place |
+//! | `answer` | The owner's reply to a question, and no other answer |
 
 pub mod details;
 mod edit;

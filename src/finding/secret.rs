@@ -17,8 +17,8 @@ use crate::base::secrets::added::{self, FileSecret};
 /// The name that such a finding has in place of a reviewer's.
 const RAISED_BY: &str = "rubber-duck";
 const MOST_FURTHER_PLACES: usize = 10;
-const EVIDENCE: &str =
-    "rubber-duck found it by its look, and hid it from the reviewer. It takes no ruling.";
+const EVIDENCE: &str = "The text matches a known pattern for secrets. rubber-duck itself has found \
+    it, and has hidden it from the reviewer.";
 const FIX: &str = "Take it out of the change, and revoke it if it has left this machine. The finding \
     then closes by itself. If it is only a fixture, use `rubber-duck resolve` with --reject.";
 

@@ -148,7 +148,7 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
         result.follow_ups.iter().map(|finding| settled(finding, "follow-up", &finding.follow_up)),
     );
     page += &list(
-        "Blocking, and rejected",
+        "Blocking findings that were rejected",
         result.rejected.iter().map(|finding| settled(finding, "reason", &finding.reason)),
     );
     let waived = result.waived.iter().map(exempt("waived"));
@@ -190,7 +190,7 @@ pub fn annotations(result: &GateResult, next: &str) -> String {
     }
     for (level, title, findings) in [
         (if result.pass { Warning } else { Error }, "Open finding", &result.findings),
-        (Warning, "Blocking, and rejected", &result.rejected),
+        (Warning, "Rejected blocking finding", &result.rejected),
         (Notice, "To be fixed later", &result.follow_ups),
     ] {
         for ShownFinding { details, reason, .. } in findings {

@@ -166,7 +166,11 @@ impl HookSetup {
         }
         Addition {
             event: self.event,
-            reason: format!("not installed: {} manages the hooks here", manager.name()),
+            reason: format!(
+                "the {} hook is not installed: {} manages the hooks here",
+                self.event.name(),
+                manager.name()
+            ),
             file: path.clone(),
             yaml: manager.yaml(self.event, self.relative(path), text),
             advice,

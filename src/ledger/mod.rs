@@ -29,15 +29,21 @@
 //! - `store` loads a `BranchLedger` from SQLite, and saves it in one transaction.
 //! - `rounds`, `recording` and `decisions` change it: at the start and the end of a round, after
 //!   each call, and for `resolve`. `convergence` then decides whether there are new passes.
-//! - `covering` finds the passes of a `checked_change`, and `matching` finds its findings.
+//! - `checked_change` describes the change that a command asks about, such as the staged files.
+//!   `covering` finds its passes, and `matching` finds its findings.
 //! - `secrets` raises the findings about added secrets, which need no reviewer.
 //! - `panel` has what differs with several reviewers, and `kept_flags` the flags that a branch
 //!   remembers between rounds.
 //!
 //! **Stored names.** These types are a stored format, so read "Stored formats" in
 //! `docs/reference.md` before you change them. The keys and tables, and the fields named after
-//! them, use older words: a `run` is a review (`StoredReview`), a `review` is one call's verdict
-//! (`StoredVerdict`), and a `reading` is a file's status (`FileStatus`).
+//! them, do not use the glossary's words:
+//!
+//! | Stored as | It means | Its type |
+//! |---|---|---|
+//! | `run` | A review | `StoredReview` |
+//! | `review` | One call's verdict | `StoredVerdict` |
+//! | `reading` | A file's status | `FileStatus` |
 
 pub mod checked_change;
 pub mod convergence;

@@ -162,7 +162,13 @@ impl<'a> RoundPlan<'a> {
                 .map(|name| format!("{name} has already reviewed this version of the change, so it was not called"))
                 .collect();
         }
-        let note = "this version of the change has already been reviewed, so no reviewer was called; use --all to review it again";
-        spared.take(1).map(|_| note.to_owned()).collect()
+        let note = |plan: &Plan| {
+            if plan.ledger.files.iter().any(|result| result.reading.is_waived()) {
+                "each file has already been reviewed or waived, so no reviewer was called; use --all to review them all"
+            } else {
+                "this version of the change has already been reviewed, so no reviewer was called; use --all to review it again"
+            }
+        };
+        spared.take(1).map(|plan| note(plan).to_owned()).collect()
     }
 }

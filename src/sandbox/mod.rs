@@ -1,5 +1,5 @@
 //! The sandbox in which a project's own code runs: a reviewer's commands, a finding's reproduction,
-//! and the checks of a double-check.
+//! and the commands, such as the tests, with which `double-check` checks a fix before it pushes.
 //!
 //! # The problem
 //!
@@ -24,10 +24,10 @@
 //!    read, write or connect outside.
 //! 2. The `run` tool writes the reviewed files from git to a temporary directory, and describes
 //!    what commands need in a [`Layout`].
-//! 3. [`view`] turns the layout into a list of mounts. The copy appears at `~/shop`, so an editable
-//!    install imports the reviewed code and not the work tree. The real `~/shop/.venv` appears
-//!    inside it, under an overlay that discards writes. `/usr` and `~/.pyenv` are read-only, and
-//!    the rest of the home directory is not there.
+//! 3. [`view`] turns the layout into a *view*: the list of all that the command will see. The copy
+//!    appears at `~/shop`, so an editable install imports the reviewed code and not the work tree.
+//!    The real `~/shop/.venv` appears inside it, under an overlay that discards writes. `/usr` and
+//!    `~/.pyenv` are read-only, and the rest of the home directory is not there.
 //! 4. [`variables`] builds the environment. `.venv/bin` leads `PATH`, and `GH_TOKEN` is left out.
 //! 5. [`execute`] starts bubblewrap, ends the command if it takes too long or prints too much, and
 //!    masks secrets in its output.
@@ -35,8 +35,8 @@
 //! If a test now runs `rm -rf src`, only the copy loses that folder. If it opens `~/.ssh/id_rsa`
 //! there is no such file, and if it connects to the user's local database nothing is listening.
 //!
-//! A double-check's checks get more, since they may have to install packages: the network, and the
-//! paths and variables that the user has allowed.
+//! The commands of `double-check` get more, since they may have to install packages: the network,
+//! and the paths and variables that the user has allowed.
 //!
 //! # The other files
 //!

@@ -64,12 +64,16 @@ fn a_waiver_without_a_review_does_not_let_it_through() {
     world.gate("", 0);
     let report = world.review("", 0);
     assert_eq!(json!([statuses(&report), report["reviewer_calls"]]), json!(["F1 rejected", 0]));
+    world.duck("review").prints("each file has already been reviewed or waived");
     assert_eq!(world.duck("log --open --format json").json("log")["open"], json!([]));
 }
 
 #[test]
 fn a_waiver_closes_the_finding_once_the_secret_is_gone() {
-    for first in ["resolve client.py --waive hurry", "review"] {
+    // The review that raised the finding must not give the leaking version a pass afterwards.
+    for (first, uncovered) in
+        [("resolve client.py --waive hurry", json!([])), ("review", json!(["client.py"]))]
+    {
         let world = World::new();
         world.stage(&[("client.py", &client(1))]);
         world.duck(first).prints("F1");
@@ -83,7 +87,7 @@ fn a_waiver_closes_the_finding_once_the_secret_is_gone() {
         world.stage(&[("client.py", &client(1))]);
         let result = world.gate("", 3);
         assert_eq!(statuses(&result), "F1 open");
-        assert_eq!(result["uncovered"], json!(["client.py"]));
+        assert_eq!(result["uncovered"], uncovered);
     }
 }
 

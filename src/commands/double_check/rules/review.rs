@@ -257,7 +257,9 @@ pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item
             place: NamedPlace { path, start_line: start_line.into(), end_line: end_line.into() }
                 .label(),
             claim: added::claim(&distinct),
-            evidence: format!("rubber-duck found it by its look, at line {lines}. {advice}"),
+            evidence: format!(
+                "The text at line {lines} matches a known pattern for secrets. {advice}"
+            ),
         };
         items.push((item, first));
     }
