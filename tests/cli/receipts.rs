@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::deny_rules::deny_project_to_claude;
-use crate::support::{Ran, World, bubblewrap, lines};
+use crate::support::{Ran, World, lines};
 
 const REF: &str = "refs/rubber-duck/receipts";
 
@@ -257,7 +257,7 @@ fn a_late_nit_holds_no_receipt_up_and_a_first_rounds_does() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_receipt_has_a_finding_and_not_its_reproduction() {
-    if !bubblewrap::starts() {
+    if !crate::support::bubblewrap::starts() {
         return;
     }
     let world = team("");
