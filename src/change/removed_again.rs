@@ -63,21 +63,25 @@ pub fn hidden_versions<'e>(
     edits.iter().filter(|edit| is_hidden(&edit.change)).collect()
 }
 
-/// Whether a commit adds a secret that the push's diff does not show.
+/// The secrets that a commit adds and that the push's diff does not show.
 ///
 /// `after` has the secrets of the commit's file, and `before` those that it had earlier. `net`
 /// is what the push's diff does to secrets. A secret that the base or the tip has is left out: it
 /// is published already, or gets its finding from a review of that diff.
-pub fn hides_a_secret(
+pub fn hidden_secrets(
     before: Vec<FileSecret>,
     after: Vec<FileSecret>,
     net: &ChangeSecrets,
-) -> bool {
+) -> Vec<Fingerprint> {
     let is_at_an_end = |secret: &Fingerprint| {
         net.kept.contains(secret)
             || net.removed.contains(secret)
             || net.added.iter().any(|added| added.fingerprint == *secret)
     };
     let added = ChangeSecrets::between(before, after).added;
-    added.iter().any(|secret| !is_at_an_end(&secret.fingerprint))
+    added
+        .into_iter()
+        .map(|secret| secret.fingerprint)
+        .filter(|secret| !is_at_an_end(secret))
+        .collect()
 }

@@ -87,7 +87,8 @@ fn branch_key(branch: &str, is_committed: bool) -> Line {
     Line::named(&[branch, if is_committed { "committed" } else { "uncommitted" }])
 }
 
-fn secret_key(secret: &Fingerprint) -> Line {
+/// The key of the findings on this secret.
+pub fn secret_key(secret: &Fingerprint) -> Line {
     Line::named(&["secret", secret.as_str()])
 }
 

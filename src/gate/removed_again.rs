@@ -9,10 +9,12 @@ use super::result::GateResult;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
+use crate::base::secrets::Fingerprint;
 use crate::base::text;
-use crate::change::removed_again::{CommitEdit, added_paths, hidden_versions, hides_a_secret};
+use crate::change::removed_again::{CommitEdit, added_paths, hidden_secrets, hidden_versions};
 use crate::change::skip::Exclusions;
 use crate::change::{FileChange, Oid, Version};
+use crate::finding::keys::secret_key;
 use crate::ledger::checked_change::{CheckedChange, Landing};
 use crate::ledger::covering::PassLookup;
 use crate::ledger::store::LedgerStore;
@@ -20,8 +22,7 @@ use crate::ledger::{FileStatus, panel};
 use crate::report::ExemptFile;
 
 /// Checks the files that the commits after `starts` add and remove again, and adds them to
-/// `result`, which is the result for `checked`. Returns the files that have no pass, and so shut
-/// the gate.
+/// `result`, which is the result for `checked`. Returns the files that shut the gate.
 pub fn add_files_removed_again(
     result: &mut GateResult,
     store: &LedgerStore,
@@ -33,7 +34,13 @@ pub fn add_files_removed_again(
     let mut versions = hidden_versions(&edits, &checked.changes, &checked.before(&added)?);
     let exclusions = checked.settings()?.exclusions();
     versions.retain(|edit| !exclusions.excludes(&edit.change));
-    versions.extend(edits_that_hide_secrets(&checked, &edits, &exclusions)?);
+    let mut unreviewed = Vec::new();
+    for (edit, secrets) in edits_that_hide_secrets(&checked, &edits, &exclusions)? {
+        versions.push(edit);
+        if has_unsettled_finding(store, &secrets)? {
+            unreviewed.push(edit);
+        }
+    }
     if versions.is_empty() {
         return Ok(Vec::new());
     }
@@ -53,7 +60,6 @@ pub fn add_files_removed_again(
     }
     let chains = panel::cover(&changes, &chains_of(None)?, &members).chains;
     let mut counted = HashSet::<_>::from_iter(checked.changes.iter().map(|change| &change.path));
-    let mut unreviewed = Vec::new();
     for edit in versions {
         let path = &edit.change.path;
         result.files += usize::from(counted.insert(path));
@@ -67,12 +73,20 @@ pub fn add_files_removed_again(
     Ok(shut_for_removed_files(result, &unreviewed))
 }
 
-/// The edits that add a secret which a later commit of the push takes out again.
+/// Whether the user has yet to settle a finding on one of these secrets. The version that adds the
+/// secret may have a pass all the same, from a waiver. A fix does not count here, since the history
+/// keeps the secret.
+fn has_unsettled_finding(store: &LedgerStore, secrets: &[Fingerprint]) -> Result<bool> {
+    let numbers = store.findings_under(&Vec::from_iter(secrets.iter().map(secret_key)))?;
+    Ok(store.findings(&numbers)?.iter().any(|finding| finding.settlement.is_none()))
+}
+
+/// The edits that add secrets which a later commit of the push takes out again, with those secrets.
 fn edits_that_hide_secrets<'e>(
     checked: &CheckedChange<'_>,
     edits: &'e [CommitEdit],
     exclusions: &Exclusions,
-) -> Result<Vec<&'e CommitEdit>> {
+) -> Result<Vec<(&'e CommitEdit, Vec<Fingerprint>)>> {
     // A file that only one commit touches ends as that commit leaves it, and need not be read.
     let at_tip = HashSet::<_>::from_iter(checked.changes.iter().filter_map(new_version));
     let mut earlier = Vec::from_iter(edits.iter().filter(|edit| {
@@ -96,8 +110,9 @@ fn edits_that_hide_secrets<'e>(
         let path = &edit.change.path;
         let old = edit.change.old.iter().chain(at_base.get(path));
         let old = Vec::from_iter(old.map(|version| (path, version)));
-        if hides_a_secret(checked.repo.secrets_in(&old)?.concat(), after, &net) {
-            hiding.push(edit);
+        let secrets = hidden_secrets(checked.repo.secrets_in(&old)?.concat(), after, &net);
+        if !secrets.is_empty() {
+            hiding.push((edit, secrets));
         }
     }
     Ok(hiding)

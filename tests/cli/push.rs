@@ -148,6 +148,21 @@ fn a_secret_that_a_later_commit_takes_out_holds_the_push_up_until_it_is_answered
 }
 
 #[test]
+fn a_waiver_does_not_let_a_secret_into_the_pushed_history() {
+    let world = hooked();
+    world.stage(&[("calc.py", &format!("token = '{TOKEN}'\n"))]);
+    world.duck("resolve calc.py --waive hurry").exits(0).prints("F1");
+    world.sh("git commit -qm leak --no-verify");
+    world.stage(&[("calc.py", "token = load()\n")]);
+    world.sh("rubber-duck resolve calc.py --waive hurry; git commit -qm mend");
+    assert_held_up_by(&world, &["calc.py"]);
+
+    world.review("--commit HEAD~", 3);
+    world.duck("resolve F1 --reject revoked").exits(0);
+    assert_held_up_by(&world, &[]);
+}
+
+#[test]
 fn a_secret_that_the_base_or_the_tip_has_needs_no_review_of_earlier_commits() {
     let world = hooked();
     let with_token = |rest: &str| format!("token = '{TOKEN}'\n{rest}\n");
